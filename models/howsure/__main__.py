@@ -1,0 +1,3 @@
+from howsure.cli import app
+
+app(prog_name="howsure")

@@ -1,0 +1,156 @@
+"""A table's columns as the centred numbers that kernels see."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from howsure.codec import storable
+from howsure.errors import InputError
+from howsure.limits import check_limit
+from howsure.tables import frames
+
+DAYS = {"year": 365.2425, "month": 365.2425 / 12, "week": 7, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86400}
+_EPOCH = pd.Timestamp(0)
+
+
+@storable
+@dataclass
+class Input:
+    name: str
+    kind: str  # "numeric", "date" or "categorical"
+    levels: list[str]
+    unit: str | None = None
+    monthly: bool = False  # every training date starts a month, so months count as equal twelfths of a year
+    centre: float = 0.0
+    low: float = 0.0  # low and high are measured from the centre
+    high: float = 1.0
+    sd: float = 1.0
+    distinct: int = 2
+
+    @classmethod
+    def of(cls, column: pd.Series, kind: str, unit: str) -> "Input":
+        """Describe a training column without empty cells."""
+        if kind == "label":
+            levels = sorted(frames.factorize(column)[1])
+            check_limit("levels of a GP input", len(levels), f"Leave {column.name!r} out with --ignore.")
+            return cls(str(column.name), "categorical", levels, distinct=len(levels))
+        result = cls(str(column.name), "date" if kind == "date" else "numeric", [])
+        if kind == "date":
+            dates = frames.as_dates(column)
+            starts = dates.dt.is_month_start & dates.eq(dates.dt.normalize())
+            result.unit, result.monthly = unit, unit in ("year", "month") and bool(starts.all())
+        x = result.numbers(column)
+        result.centre, result.sd = float(x.mean()), float(x.std())
+        result.low, result.high = float(x.min() - result.centre), float(x.max() - result.centre)
+        result.distinct = len(np.unique(x))
+        return result
+
+    @property
+    def width(self) -> int:
+        """Encoded columns. A categorical input has one per level and one for all unseen levels."""
+        return len(self.levels) + 1
+
+    def numbers(self, column: pd.Series) -> np.ndarray:
+        found = frames.kind_of(column)
+        if found is not None and (found == "date") != (self.kind == "date"):
+            raise frames.cell_error(column, column.notna().to_numpy(), f"the fit needs {self.kind} values there")
+        if self.kind != "date":
+            return frames.as_numbers(column)
+        dates = frames.as_dates(column)
+        if self.monthly:
+            day = dates.dt.day - 1 + (dates - dates.dt.normalize()) / pd.Timedelta(days=1)
+            months = (dates.dt.year - 1970) * 12 + dates.dt.month - 1 + day / dates.dt.days_in_month
+            return months.to_numpy(float) / (12 if self.unit == "year" else 1)
+        return frames.as_numbers(dates) / DAYS[str(self.unit)]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """(rows, width), NaN for an empty cell. Different levels lie at distance 1."""
+        if self.kind != "categorical":
+            return (self.numbers(column) - self.centre)[:, None]
+        codes = frames.level_codes(column, self.levels)
+        return np.where(codes[:, None] == frames.MISSING, np.nan, self.indicators(codes))
+
+    def indicators(self, codes: np.ndarray) -> np.ndarray:
+        return (np.where(codes < 0, len(self.levels), codes)[:, None] == np.arange(self.width)) / np.sqrt(2)
+
+    def decode(self, x: np.ndarray) -> Any:
+        if self.kind == "categorical":
+            return np.array([*self.levels, None], dtype=object)[x.argmax(axis=1)]
+        values = x[:, 0] + self.centre
+        if self.kind == "numeric":
+            return values
+        if not self.monthly:
+            return (_EPOCH + pd.to_timedelta((values * DAYS[str(self.unit)] * 86400e3).round().astype(int), unit="ms")).to_numpy()
+        months = np.round(values * (12 if self.unit == "year" else 1), 9)
+        start, end = (np.floor(months + step).astype("datetime64[M]").astype("datetime64[s]") for step in (0, 1))
+        return start + (end - start) * (months % 1)
+
+
+@storable
+@dataclass
+class Inputs:
+    items: list[Input]
+
+    @property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    @property
+    def places(self) -> list[slice]:
+        ends = np.cumsum([item.width for item in self.items])
+        return [slice(int(end) - item.width, int(end)) for item, end in zip(self.items, ends)]
+
+    @property
+    def measured(self) -> list[int]:
+        """Positions of the numeric and date inputs."""
+        return [j for j, item in enumerate(self.items) if item.kind != "categorical"]
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.hstack([item.encode(frame[item.name]) for item in self.items])
+
+    def decode(self, X: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({item.name: item.decode(X[:, place]) for item, place in zip(self.items, self.places)})
+
+    def notes(self, X: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+        """For each row, what a reader should know about its prediction."""
+        notes = np.full(len(X), "", dtype=object)
+        for item, place in zip(self.items, self.places):
+            x = X[:, place][:, -1]
+            notes[np.isnan(x)] += f"; no prediction: {item.name} is empty"
+            if item.kind == "categorical":
+                notes[x > 0] += np.array([f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object)
+            else:
+                slack = 1e-9 * (item.high - item.low)
+                notes[x < item.low - slack] += f"; extrapolation: {item.name} is below the training range"
+                notes[x > item.high + slack] += f"; extrapolation: {item.name} is above the training range"
+        return np.array([note[2:] for note in notes], dtype=object)
+
+
+def choose_inputs(frame: pd.DataFrame, categorical: set[str], named: set[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The kind of each column to use, and the reason for each left out. Columns that the user named are kept."""
+    kinds, left_out = {}, {}
+    for name, column in frame.items():
+        name, kind = str(name), frames.kind_of(column)
+        filled = column.dropna()
+        if kind is None:
+            left_out[name] = "is empty"
+            continue
+        kinds[name] = "label" if name in categorical else kind
+        problem = None
+        if kinds[name] == "label":
+            levels = frames.factorize(filled)[1]
+            problem = frames.label_problem(len(filled), levels) if len(levels) > 1 else "has one value"
+        elif np.nanmin(values := frames.as_numbers(column)) == np.nanmax(values):
+            problem = "has one value"
+        elif frame.shape[1] > 1 and frames.is_numeric_id(name, values):
+            problem = "looks like a row id"
+        if problem and (problem == "has one value" or name not in named | categorical):
+            left_out[name] = problem
+            del kinds[name]
+    if not kinds:
+        reasons = "; ".join(f"{name} {reason}" for name, reason in left_out.items())
+        raise InputError(f"No column can serve as an input: {reasons or 'there is none besides the target'}.")
+    check_limit("GP inputs", len(kinds))
+    return kinds, left_out

@@ -1,0 +1,109 @@
+"""The GP's marginal likelihood as a function of named parameters, with the mean's coefficients given or integrated out."""
+
+import numpy as np
+
+from howsure.gp.solver import Solver
+from howsure.inference.space import Parameter, Theta, count_of, pick
+from howsure.parallel import chunks, thread_map
+from howsure.priors import Prior
+
+MEAN_PARAMETERS = ("intercept", "slope")
+
+
+def contrast_vector(theta: Theta, offset: float) -> np.ndarray:
+    """c = (1, -β) for each draw, with the intercept measured from the target's offset."""
+    c = np.hstack([np.ones((count_of(theta), 1)), *(-theta[name] for name in MEAN_PARAMETERS if name in theta)])
+    c[:, 1:2] += offset
+    return c
+
+
+class Marginal:
+    """log p(y | all parameters): the likelihood in `model_`."""
+
+    def __init__(self, solver: Solver, offset: float) -> None:
+        self.solver, self.offset, self.cells = solver, offset, solver.size**2
+
+    def values(self, theta: Theta) -> np.ndarray:
+        logdet, gram = self.solver.grams(theta)
+        c = contrast_vector(theta, self.offset)
+        return -0.5 * (logdet + np.einsum("si,sij,sj->s", c, gram, c))
+
+    def gradient(self, theta: Theta) -> tuple[float, Theta]:
+        logdet, gram, pullback = self.solver.grams_with_gradient(theta)
+        if np.isnan(logdet[0]):
+            return -np.inf, {}
+        c = contrast_vector(theta, self.offset)[0]
+        pull = gram[0] @ c
+        return -0.5 * (logdet[0] + c @ pull), pullback(np.outer(c, c)) | {"intercept": pull[1:2], "slope": pull[2:]}
+
+
+class Collapsed:
+    """The same with Normal coefficients β removed: integrated out, or at their best for a point estimate.
+
+    Given the kernel, β is exactly Normal. Drawing it afterwards spares the samplers a funnel against the amplitude.
+    """
+
+    def __init__(self, solver: Solver, offset: float, mean: list[Parameter], method: str) -> None:
+        self.solver, self.offset, self.cells, self.mean = solver, offset, solver.size**2, mean
+        self.integrate = method in ("sample", "nuts")
+        priors = [prior for parameter in mean for prior in parameter.priors]
+        self.centre = np.array([prior["mu"] for prior in priors]) - offset * (np.arange(len(priors)) == 0)
+        self.scale = np.array([prior["sigma"] for prior in priors])
+        # β = centre + scale b with standard normal b, so c = basis @ (1, b).
+        self.basis = np.diag(np.r_[1, -self.scale])
+        self.basis[1:, 0] = -self.centre
+        self.ridge = np.eye(len(priors)) * (1e-12 if method == "mle" else 1.0)
+        self._grams: dict[bytes, np.ndarray] = {}
+
+    @staticmethod
+    def applies(mean: list[Parameter]) -> bool:
+        priors = [prior for parameter in mean for prior in parameter.priors]
+        return bool(priors) and all(isinstance(p, Prior) and p.is_standard and p.name == "Normal" for p in priors)
+
+    def _posterior(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """b's mean and precision, and the quadratic form at that mean."""
+        gram = self.basis.T @ gram @ self.basis
+        precision = gram[:, 1:, 1:] + self.ridge
+        usable = np.linalg.slogdet(precision)[0] > 0
+        precision[~usable] = np.eye(len(self.scale))
+        mean = -np.linalg.solve(precision, gram[:, 1:, :1])[..., 0]
+        return mean, precision, np.where(usable, gram[:, 0, 0] + np.sum(gram[:, 0, 1:] * mean, axis=1), np.nan)
+
+    @staticmethod
+    def _keys(theta: Theta) -> list[bytes]:
+        return [row.tobytes() for row in np.hstack(list(theta.values()))]
+
+    def _value(self, theta: Theta, logdet: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if gram[0].size * len(self._grams) < 20_000_000:
+            self._grams.update(zip(self._keys(theta), gram))
+        mean, precision, quadratic = self._posterior(gram)
+        return -0.5 * (logdet + quadratic + self.integrate * np.linalg.slogdet(precision)[1]), mean, precision
+
+    def values(self, theta: Theta) -> np.ndarray:
+        return self._value(theta, *self.solver.grams(theta))[0]
+
+    def gradient(self, theta: Theta) -> tuple[float, Theta]:
+        logdet, gram, pullback = self.solver.grams_with_gradient(theta)
+        value, mean, precision = self._value(theta, logdet, gram)
+        if np.isnan(value[0]):
+            return -np.inf, {}
+        b = np.concatenate([[1.0], mean[0]])
+        moments = np.outer(b, b)
+        if self.integrate:
+            moments[1:, 1:] += np.linalg.inv(precision[0])
+        return value[0], pullback(self.basis @ moments @ self.basis.T)
+
+    def complete(self, theta: Theta, rng: np.random.Generator, cores: int | None) -> Theta:
+        """Add β to draws of the other parameters."""
+        keys = self._keys(theta)
+        new = list({key: row for row, key in enumerate(keys) if key not in self._grams}.values())
+        batches = [new[part] for part in chunks(len(new), 200_000 / self.cells) if new]
+        for rows, grams in zip(batches, thread_map(lambda rows: self.solver.grams(pick(theta, rows))[1], batches, cores)):
+            self._grams.update(zip((keys[row] for row in rows), grams))
+        b, precision, _ = self._posterior(np.array([self._grams[key] for key in keys]))
+        if self.integrate:
+            root = np.linalg.cholesky(precision).transpose(0, 2, 1)
+            b = b + np.linalg.solve(root, rng.standard_normal((*b.shape, 1)))[..., 0]
+        beta = self.centre + self.scale * b
+        parts = {"intercept": beta[:, :1] + self.offset, "slope": beta[:, 1:]}
+        return theta | {parameter.name: parts[parameter.name] for parameter in self.mean}

@@ -1,0 +1,1 @@
+"""From a density to draws and their verdict. Knows neither model."""

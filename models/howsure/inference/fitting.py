@@ -1,0 +1,88 @@
+"""Run the chosen method on a Target."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from howsure.errors import listed
+from howsure.inference.convergence import judge
+from howsure.inference.draws import Draws
+from howsure.inference.independence import HOPELESS, Chains, Sampler
+from howsure.inference.modes import Mode, climb, search_bound, with_mass
+from howsure.inference.nuts import nuts_on_target
+from howsure.inference.settings import Settings
+from howsure.inference.space import Theta
+from howsure.inference.target import Target
+from howsure.parallel import one_blas_thread
+
+_WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
+_MOST_THIN = 12
+
+type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
+
+
+def fit_target(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
+    """`modes` are the target's, highest first. `package` adds whatever the model derives from the parameters."""
+    with one_blas_thread():
+        if settings.is_point:
+            return _point(target, modes, settings, package)
+
+        def finish(route: str, chains: Chains) -> Draws:
+            theta = target.space.constrain(chains.u.reshape(-1, target.space.size))
+            draws = package(route, theta, len(chains.u))
+            draws.stats, draws.pareto_k = chains.stats, chains.pareto_k
+            return draws
+
+        modes, notes = with_mass(target, modes), []
+        if settings.method == "sample":
+            sampler = Sampler(target, modes, settings)
+            draws, problem = _mode_started(sampler, finish)
+            if draws is not None:
+                return draws
+            modes = sorted(sampler.modes, key=lambda mode: -mode.log_mass)
+            notes = [f"The mode-started sampler handed over to NUTS, because {problem}."]
+        draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
+        draws.notes[:0] = notes
+        if len(modes) > 1 and modes[1].log_mass > modes[0].log_mass - 3:
+            draws.notes.append("The posterior has several modes, between which NUTS may move slowly.")
+        return draws
+
+
+def _mode_started(sampler: Sampler, finish: Callable[[str, Chains], Draws]) -> tuple[Draws | None, str]:
+    settings = sampler.settings
+    sampler.adapt()
+    thin, notes, problem = 0, list[str](), ""
+    for _ in range(3):
+        if sampler.efficiency < HOPELESS and not thin:
+            return None, f"only {sampler.efficiency:.1%} of its proposals were useful"
+        wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
+        thin = min(_MOST_THIN, max(2 * thin, math.ceil(wanted / max(sampler.efficiency, HOPELESS))))
+        draws = finish("mode-started", sampler.run(thin))
+        if not settings.may_extend or (found := judge(draws)).verdict == "pass":
+            draws.notes += notes
+            if thin > 1:
+                draws.notes.append(f"The sampler took {thin} steps for each draw that it kept.")
+            if (count := sum(m.log_mass > sampler.modes[0].log_mass - 5 for m in sampler.modes)) > 1:
+                draws.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
+            return draws, ""
+        problem = found.problems[0]
+        notes.append(f"The sampler refitted its proposal and drew more, because {problem}.")
+        sampler.refit()
+    return None, problem
+
+
+def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
+    best = modes[0]
+    if target.likelihood.cells < 250_000:  # beyond that, the last digits cost seconds and change no prediction
+        best = climb(target.gradient, best.point, search_bound(target), tight=True)
+    draws = package(settings.method, target.space.constrain(best.point[None]), 1)
+    draws.stats = {"lp": np.array([[best.value]])}
+    if len(modes) > 1:
+        gap = best.value - modes[1].value
+        text = f"The starts reached {len(modes)} different optima; the second best is {gap:.1f} lower in log density."
+        (draws.warnings if gap < 3 else draws.notes).append(text)
+    if best.at_bound.any():
+        names = listed(name for name, hit in zip(target.space.names, best.at_bound) if hit)
+        draws.warnings.append(f"{names} ran to the edge of the search range, where the data no longer constrain it.")
+    return draws

@@ -1,0 +1,98 @@
+"""NUTS by nutpie, on a Target or a compiled PyMC model, retried within a bound until it passes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from howsure.inference.convergence import judge
+from howsure.inference.draws import Draws
+from howsure.inference.modes import Mode
+from howsure.inference.settings import Settings
+from howsure.inference.target import Target
+from howsure.parallel import one_blas_thread, progress, worker_count
+
+# nutpie's names to PyMC's, which are the ones that ArviZ looks for.
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "mean_tree_accept": "acceptance_rate",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+}
+_STRICTER = (0.95, 0.99)
+_MOST_RUNS = 3
+
+type Finish = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], Draws]
+
+
+def run_nuts(compiled: Any, settings: Settings, finish: Finish, cores: int | None, tune: int = 400) -> Draws:
+    """`finish` turns nutpie's posterior and statistics into Draws."""
+    import nutpie
+
+    draws, tune, accept = settings.draws, settings.tune or tune, settings.target_accept or 0.8
+    notes = []
+    for run in range(_MOST_RUNS):
+        with one_blas_thread(), progress("Sampling with NUTS", None, settings.progressbar):
+            trace = nutpie.sample(
+                compiled,
+                draws=draws,
+                tune=tune,
+                chains=settings.chains,
+                cores=min(worker_count(cores), settings.chains),
+                seed=int(settings.rng(2, run).integers(2**31)),
+                target_accept=accept,
+                save_warmup=False,
+                progress_bar=False,
+            )
+        result = finish(
+            {str(name): values.to_numpy() for name, values in trace["posterior"].data_vars.items()},
+            {ours: trace["sample_stats"][theirs].to_numpy() for theirs, ours in _STATS.items()},
+        )
+        if not settings.may_extend or run == _MOST_RUNS - 1 or (found := judge(result)).verdict == "pass":
+            break
+        stricter = [level for level in _STRICTER if level > accept and settings.target_accept is None]
+        if found.figures.get("divergences") and stricter:
+            accept, tune = stricter[0], settings.tune or max(tune, 800)
+            notes.append(f"NUTS ran again with target_accept={accept}, because {found.problems[-1]}.")
+        elif len(found.problems) > bool(found.figures.get("divergences")):
+            draws *= 2
+            notes.append(f"NUTS ran again with {draws:,} draws a chain, because {found.problems[0]}.")
+        else:
+            break
+    result.notes += notes
+    return result
+
+
+def nuts_on_target(
+    target: Target, modes: list[Mode], settings: Settings, finish: Callable[[np.ndarray, dict[str, np.ndarray]], Draws]
+) -> Draws:
+    """Sample in coordinates whitened at the heaviest mode. Chains start across the modes, so R-hat sees a split."""
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    centre, root, size = modes[0].point, np.asarray(modes[0].root), target.space.size
+    shares = softmax(np.array([mode.log_mass for mode in modes]) / 2)
+
+    def density(white: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = target.gradient(centre + root @ white)
+        return value, slope @ root
+
+    def start(seed: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        mode = modes[rng.choice(len(modes), p=shares)]
+        return np.linalg.solve(root, mode.point + np.asarray(mode.root) @ rng.standard_normal(size) - centre)
+
+    compiled = from_pyfunc(
+        size,
+        lambda: density,
+        lambda *seeds: lambda white: {"u": centre + root @ white},
+        [np.dtype("float64")],
+        [(size,)],
+        ["u"],
+        make_initial_point_fn=start,
+    )
+    return run_nuts(compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, tune=200)

@@ -1,0 +1,64 @@
+"""A log density on the unconstrained vector: the priors of a Space times a likelihood with its gradient."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from howsure.inference.space import Space, Theta
+from howsure.parallel import chunks, thread_map
+
+
+class Likelihood(Protocol):
+    @property
+    def cells(self) -> int:
+        """The size of one evaluation's largest array. It sets batch sizes and whether threads pay."""
+
+    def values(self, theta: Theta) -> np.ndarray:
+        """The log likelihood of each draw."""
+
+    def gradient(self, theta: Theta) -> tuple[float, Theta]:
+        """The log likelihood of a single draw, and its derivatives by name, each of shape (elements,)."""
+
+
+BATCH_CELLS = 200_000  # a batch of draws whose arrays stay in the processor's cache
+
+
+@dataclass
+class Target:
+    space: Space
+    likelihood: Likelihood
+    cores: int | None = None
+    prior: bool = True
+    jacobian: bool = True
+
+    @property
+    def threads(self) -> int | None:
+        """Small evaluations hold the interpreter lock, and threads only slow them."""
+        return self.cores if self.likelihood.cells > 15_000 else 1
+
+    def _log_prior(self, density: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        if not self.prior:
+            return np.zeros_like(density)
+        return density + jacobian if self.jacobian else density
+
+    def values(self, u: np.ndarray) -> np.ndarray:
+        def batch(rows: slice) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                x, density, jacobian, *_ = self.space.terms(u[rows])
+                return self._log_prior(density, jacobian).sum(axis=1) + self.likelihood.values(self.space.split(x))
+
+        batches = chunks(len(u), BATCH_CELLS / self.likelihood.cells)
+        values = np.concatenate(thread_map(batch, batches, self.cores if self.likelihood.cells > 2000 else 1))
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def gradient(self, u: np.ndarray) -> tuple[float, np.ndarray]:
+        with np.errstate(all="ignore"):
+            x, density, jacobian, slope, d_density, d_jacobian = self.space.terms(u[None])
+            value, by_name = self.likelihood.gradient(self.space.split(x))
+            if np.isfinite(value):
+                value += self._log_prior(density, jacobian).sum()
+                by_z = self.space.join(by_name) * slope[0] + self._log_prior(d_density, d_jacobian)[0]
+                if np.isfinite(value + by_z.sum()):
+                    return float(value), by_z * self.space.scale
+        return -np.inf, np.zeros_like(u)

@@ -1,0 +1,75 @@
+"""Run array work on several cores, one BLAS thread each, and show progress."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any
+
+_lock = Lock()
+_limiters: list[Any] = []
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for libraries)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, which also makes results independent of the core count.
+
+    The limit is process-wide, so the last thread to leave restores what the first one found.
+    """
+    with _lock:
+        _limiters.append(_limiters[0] if _limiters else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limiter = _limiters.pop()
+            if not _limiters:
+                limiter.restore_original_limits()
+
+
+def worker_count(cores: int | None) -> int:
+    if cores:
+        return cores
+    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def thread_map[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | None = None) -> list[R]:
+    """Apply `work`, which should spend its time outside the interpreter lock, to each item in order."""
+    items = list(items)
+    workers = min(worker_count(cores), len(items))
+    with one_blas_thread():
+        if workers <= 1:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(work, items))
+
+
+def chunks(total: int, size: float) -> list[slice]:
+    """Consecutive slices of at most `size` items; one empty slice when there are none."""
+    step = max(1, int(size))
+    return [slice(start, min(start + step, total)) for start in range(0, max(total, 1), step)]
+
+
+@contextmanager
+def progress(label: str, total: int | None, show: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar on standard error, if that is a terminal."""
+    if not (show and sys.stderr.isatty()):
+        yield lambda steps: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

@@ -1,0 +1,1 @@
+"""From findings to HTML and JSON. Layout only."""

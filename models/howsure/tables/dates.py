@@ -1,0 +1,39 @@
+"""Dates in their usual spellings, never swapping day and month by guess."""
+
+import re
+
+import pandas as pd
+
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_CLOCK = r"([ T]+\d{1,2}:\d\d.*)?"
+YEAR_LAST = rf"\d{{1,2}}(/\d{{1,2}}/|-\d{{1,2}}-|\.\d{{1,2}}\.)(\d\d|\d{{4}}){_CLOCK}"
+_ISO = rf"\d{{4}}-(0[1-9]|1[0-2])(-\d\d{_CLOCK})?"
+_OTHER = (
+    rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_CLOCK}|\d{{1,2}}[ -]{_MONTH}[ -](\d\d|\d{{4}}){_CLOCK}"
+    rf"|{_MONTH}[ -](\d{{1,2}},? )?\d{{4}}{_CLOCK}|(0?[1-9]|1[0-2])/\d{{4}}"
+)
+DATE = f"{_ISO}|{YEAR_LAST}|{_OTHER}"
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
+    """Times in UTC without a zone, and NaT for what is no date with that order of day and month."""
+    result = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
+
+    def fill(cells: pd.Series, form: str) -> pd.Series:
+        if len(cells):
+            parsed = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+            result[cells.index] = parsed.dt.tz_localize(None).dt.as_unit("us")
+        return cells[result[cells.index].isna()]
+
+    fill(text[text.str.fullmatch(_ISO)], "ISO8601")
+    fill(text[result.isna() & text.str.fullmatch(_OTHER)], "mixed")
+    rest = text[text.str.fullmatch(YEAR_LAST)].str.replace(r"^(\d+)[-.](\d+)[-.]", r"\1/\2/", regex=True)
+    if len(rest):
+        # The likeliest form goes first, because a form that fails is slow.
+        years = ("%Y", "%y") if re.match(r"\d+/\d+/\d{4}", rest.iloc[0]) else ("%y", "%Y")
+        times = sorted(_TIMES, key=lambda time: time.count(":") != rest.iloc[0].count(":"))
+        for year in years:
+            for time in times:
+                rest = fill(rest, ("%d/%m/" if dayfirst else "%m/%d/") + year + time)
+    return result

@@ -1,0 +1,233 @@
+"""Read a table file as people save it."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howsure.errors import InputError, require_choice
+from howsure.tables.cells import Ambiguous, ColumnReader, Conventions, Format
+from howsure.tables.layout import SEMICOLONS, Block, Layout, text_blocks, workbook_blocks
+from howsure.tables.names import column_name, find_name
+
+type Source = str | os.PathLike[str] | IO[bytes] | IO[str]
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?")
+_PARQUET_CELLS = 4_000_000
+
+
+def read_table(source: Source, **options: Any) -> pd.DataFrame:
+    """Read CSV, TSV, Excel or Parquet from a path, an open file, or standard input (``"-"``).
+
+    Takes the options of `read_batches`. ``frame.attrs["howsure"]`` records, as JSON, how the file was read.
+    """
+    batches = list(read_batches(source, **options))
+    record = batches[-1].attrs
+    kinds = {name: form["kind"] for name, form in reading_of(batches[-1])["formats"].items()}
+    for batch in batches[:-1]:  # a column's first blocks may have been empty, and so of no kind yet
+        for name in batch.columns[batch.dtypes != batches[-1].dtypes]:
+            if kinds.get(name):
+                batch[name] = pd.Series(index=batch.index, dtype=batches[-1][name].dtype)
+    frame = pd.concat(batches, ignore_index=True) if len(batches) > 1 else batches[0]
+    frame.attrs = record
+    return frame
+
+
+def read_batches(
+    source: Source,
+    *,
+    kinds: Mapping[str, str] | None = None,
+    ignore: Sequence[str] = (),
+    like: Any = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_line: int | None = None,
+    skip_footer: int | None = None,
+    pad_rows: bool = False,
+    rename_repeats: bool = False,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    missing: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    keep_case: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Read a table in batches of bounded size. docs/input-files.md explains each option.
+
+    `kinds` maps a column to "number", "date", "label" or "text". `like` is a fit: only its columns are read, and in
+    the way that its training table was.
+    """
+    if decimal is not None:
+        require_choice("decimal mark", decimal, (".", ","))
+    if skip_footer is not None and skip_footer < 0:
+        raise InputError("--skip-footer cannot be negative.")
+    layout = Layout(sheet, encoding, delimiter, header_line, pad_rows, rename_repeats)
+    conventions = Conventions(decimal, dayfirst, _words(missing), _words(keep), keep_case)
+    table = _Table(kinds or {}, _words(ignore), conventions, like.input_formats() if like is not None else None)
+    with ExitStack() as stack:
+        raw = _open(source, stack)
+        table.record["file"] = Path(source).name if isinstance(source, str | os.PathLike) else "stream"
+        table.record["sha256"] = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+        raw.seek(0)
+        magic = raw.read(4)
+        raw.seek(0)
+        if magic == b"PAR1":
+            frames = table.from_parquet(raw)
+        elif magic[:2] == b"\x1f\x8b" or magic in (b"\x89HDF", b"%PDF", b"\x89PNG"):
+            raise InputError(f"{source} is not a table. Give a CSV, TSV, Excel or Parquet file, not compressed.")
+        else:
+            split = workbook_blocks if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else text_blocks
+            frames = map(table.typed, _trimmed(split(raw, layout, table.notes), skip_footer))
+        rows = 0
+        for frame in frames:
+            frame.index = pd.RangeIndex(rows, rows + len(frame))
+            frame.attrs["howsure"] = table.as_json()
+            rows += len(frame)
+            yield frame
+    if not rows:
+        raise InputError("The table has column names but no rows.")
+
+
+def reading_of(table: object) -> dict[str, Any]:
+    """How a frame was read, if it came from `read_table`."""
+    return json.loads(getattr(table, "attrs", {}).get("howsure", "{}"))
+
+
+def _words(words: Sequence[str]) -> list[str]:
+    return [words] if isinstance(words, str) else [str(word) for word in words]
+
+
+def _open(source: Source, stack: ExitStack) -> IO[bytes]:
+    """A binary file that can be read more than once."""
+    if isinstance(source, str | os.PathLike) and source != "-":
+        try:
+            stream: Any = stack.enter_context(open(source, "rb"))  # noqa: SIM115
+        except FileNotFoundError:
+            raise InputError(f"There is no file {os.fspath(source)!r}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot open {os.fspath(source)!r}: {error.strerror}.") from None
+        if stream.seekable():
+            return stream
+    else:
+        stream = sys.stdin.buffer if source == "-" else source
+    spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(io.BytesIO(stream.read().encode()) if isinstance(stream, io.TextIOBase) else stream, spool)
+    spool.seek(0)
+    return spool
+
+
+def _take(block: Block, rows: np.ndarray) -> Block:
+    return Block(block.names, [column.take(rows) for column in block.columns], block.lines[rows])
+
+
+def _trimmed(blocks: Iterable[Block], skip_footer: int | None) -> Iterator[Block]:
+    """Blocks without outer spaces, empty rows and the footer."""
+    held = None
+    for block in blocks:
+        block.columns = [pc.utf8_trim_whitespace(column) for column in block.columns]
+        filled = np.zeros(len(block.lines), dtype=bool)
+        for column in block.columns:
+            if not filled.all():
+                filled |= pc.binary_length(column).to_numpy() > 0
+        if not filled.any():
+            continue
+        if not filled.all():
+            block = _take(block, np.flatnonzero(filled))
+        if held is not None and len(block.lines) <= (skip_footer or 0):
+            columns = [pa.concat_arrays(pair) for pair in zip(held.columns, block.columns)]
+            block = Block(block.names, columns, np.concatenate([held.lines, block.lines]))
+        elif held is not None:
+            yield held
+        held = block
+    if held is None:
+        return
+    if skip_footer is None:
+        for column in held.columns:
+            last = column[-1].as_py()
+            if _TOTAL.fullmatch(last) and len(column) > 2 and pc.equal(column, last).true_count == 1:
+                raise InputError(
+                    f"Line {held.lines[-1]} ({last!r}) looks like a row of totals. "
+                    "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
+                )
+    yield _take(held, np.arange(len(held.lines) - skip_footer)) if skip_footer else held
+
+
+class _Table:
+    """Chooses the columns to read, and keeps their readers from block to block."""
+
+    def __init__(
+        self, kinds: Mapping[str, str], ignore: Sequence[str], conventions: Conventions, like: dict[str, Any] | None
+    ) -> None:
+        for kind in kinds.values():
+            require_choice("column kind", kind, ("number", "date", "label", "text"))
+        self.kinds, self.ignore, self.conventions, self.like = kinds, ignore, conventions, like
+        if like:
+            conventions.missing = [*conventions.missing, *like.get("missing", ())]
+            conventions.keep = [*conventions.keep, *like.get("keep", ())]
+            conventions.keep_case = True  # the fit matches labels to its own levels
+        self.notes: list[str] = []
+        self.record: dict[str, Any] = {"missing": conventions.missing, "keep": conventions.keep, "notes": self.notes}
+        self.readers: dict[str, ColumnReader] = {}
+
+    def as_json(self) -> str:
+        return json.dumps(self.record | {"formats": {name: asdict(r.form) for name, r in self.readers.items()}})
+
+    def _choose(self, names: list[str]) -> dict[str, Format]:
+        if self.like is None:
+            ignored = {column_name(name, names) for name in self.ignore}
+            forms = {name: Format() for name in names if name not in ignored}
+        else:
+            found = {find_name(name, names): form for name, form in self.like["formats"].items()}
+            forms = {name: Format(**found.get(name, {"kind": "text"})) for name in names}
+        for wanted, kind in self.kinds.items():
+            if (name := column_name(wanted, names)) not in forms:
+                raise InputError(f"Column {name!r} is both ignored and asked for.")
+            forms[name] = replace(forms[name], kind=kind)
+        return forms
+
+    def typed(self, block: Block) -> pd.DataFrame:
+        cells = dict(zip(block.names, block.columns))
+        blank = [
+            name
+            for name, column in cells.items()
+            if re.fullmatch(r"unnamed \d+", name) and not pc.max(pc.binary_length(column)).as_py()
+        ]
+        if not self.readers:
+            self.conventions.semicolons = SEMICOLONS in self.notes
+            forms = self._choose([name for name in block.names if name not in blank])
+            self.readers = {name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()}
+        columns = {}
+        for alone in (True, False):
+            for name, reader in self.readers.items():
+                try:
+                    if name not in columns:
+                        columns[name] = reader.read(cells[name], block.lines, alone)
+                except Ambiguous:
+                    if not alone:
+                        raise
+        return pd.DataFrame({name: columns[name] for name in self.readers}, copy=False)
+
+    def from_parquet(self, raw: IO[bytes]) -> Iterator[pd.DataFrame]:
+        """Parquet states each column's type, so its cells are taken as they are."""
+        import pyarrow.parquet as pq
+
+        try:
+            file = pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
+            names = list(self._choose([name for name in file.schema_arrow.names if not name.startswith("__index_level")]))
+            for batch in file.iter_batches(max(1, _PARQUET_CELLS // max(1, len(names))), columns=names):
+                yield batch.to_pandas(ignore_metadata=True, date_as_object=False)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"Cannot read the Parquet file: {error}") from None
