@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from howsure.codec import storable
 from howsure.errors import InputError
-from howsure.inference.convergence import Convergence, judge, summarise
+from howsure.inference.convergence import Convergence, combined, judge, summarise
 from howsure.inference.draws import Draws
 from howsure.inference.settings import Settings, as_seed
 from howsure.tables import frames
@@ -103,14 +103,15 @@ class Estimator(BaseEstimator):
         wanted = list(table.kinds) if wanted is None else wanted
         present = list(frame.columns)
         if not (frames.has_names(X) and (table.named or set(wanted) <= set(present))):
-            if len(present) != len(table.names):
-                raise InputError(
-                    f"X has {len(present)} features, but {type(self).__name__} is expecting {len(table.names)} features as input."
-                )
+            self._require_width(frame, table)
             frame, present = frame.set_axis(table.names, axis=1), table.names
         if optional is not None and find_name(optional, present):
             wanted = [*wanted, optional]
         return frame if wanted == present else frame[match_columns(wanted, present)].set_axis(wanted, axis=1)
+
+    def _require_width(self, frame: pd.DataFrame, table: TrainingTable) -> None:
+        if (found := frame.shape[1]) != (needed := len(table.names)):
+            raise InputError(f"X has {found} features, but {type(self).__name__} is expecting {needed} features as input.")
 
     def input_formats(self) -> dict[str, Any]:
         """How `read_table(..., like=self)` must read each of the fit's columns."""
@@ -151,12 +152,21 @@ class Estimator(BaseEstimator):
         return self._pymc().plain_model(self.state_)
 
     @property
+    def stages_(self) -> list[Draws]:
+        """The draws of each model that the fit consists of."""
+        return [self.draws_]
+
+    def _verdicts(self) -> list[Convergence]:
+        return self._cached("convergence", lambda: [judge(draws) for draws in self.stages_])
+
+    @property
     def convergence_(self) -> Convergence:
-        return self._cached("convergence", lambda: judge(self.draws_))
+        return combined(self._verdicts())
 
     def summary(self) -> pd.DataFrame:
         """Each parameter's mean, sd and equal-tailed interval, with ArviZ's ESS and R-hat."""
-        return self._cached("summary", lambda: summarise(self.draws_, self.settings_.tails, self.convergence_)).copy()
+        stages = zip(self.stages_, self._verdicts())
+        return self._cached("summary", lambda: pd.concat(summarise(d, self.settings_.tails, v) for d, v in stages)).copy()
 
     def diagnose(self) -> "Finding":
         """The convergence verdict, with its reasons."""

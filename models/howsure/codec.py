@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from howsure.priors import Prior
 
@@ -21,6 +22,9 @@ def encode(value: Any) -> tuple[Any, np.ndarray]:
     parts = [np.zeros(1)]
     size = 1
 
+    def column(values: pd.Series) -> Any:
+        return walk(values.to_numpy() if values.dtype.kind in "fiub" else [np.asarray(p) for p in pd.factorize(values)])
+
     def walk(item: Any) -> Any:
         nonlocal size
         if isinstance(item, np.ndarray) and item.dtype.kind in "fiub":
@@ -29,6 +33,8 @@ def encode(value: Any) -> tuple[Any, np.ndarray]:
             return {"array": [size - item.size, item.shape, item.dtype.name]}
         if isinstance(item, np.ndarray | np.generic):
             return walk(item.tolist())
+        if isinstance(item, pd.DataFrame):
+            return {"frame": [[name, column(values)] for name, values in item.items()]}
         if isinstance(item, Prior):
             return {"prior": [item.name, item.arguments]}
         if _CLASSES.get(type(item).__name__) is type(item):
@@ -53,6 +59,14 @@ def decode(item: Any, numbers: np.ndarray) -> Any:
     if kind == "array":
         start, shape, dtype = content
         return numbers[start : start + math.prod(shape)].reshape(shape).astype(dtype, copy=False)
+    if kind == "frame":
+        columns = {name: decode(entry, numbers) for name, entry in content}
+        return pd.DataFrame(
+            {
+                name: pd.array(c[1], dtype="str").take(c[0], allow_fill=True) if isinstance(c, list) else c
+                for name, c in columns.items()
+            }
+        )
     if kind == "prior":
         prior = object.__new__(Prior)  # checked when it was made; checking again would import PyMC
         prior.name, prior.arguments = content

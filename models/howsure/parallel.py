@@ -9,6 +9,10 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+import numpy as np
+
+BATCH_CELLS = 900_000  # per array in a batch: large enough that threads seldom meet at the interpreter lock
+
 _lock = Lock()
 _limiters: list[Any] = []
 
@@ -18,6 +22,9 @@ def _controller() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for libraries)
     from threadpoolctl import ThreadpoolController
 
+    # glibc hands freed arrays back to the system, and pays page faults for the next ones, until it has seen one large
+    # block freed. Showing it one halves the time of the samplers' inner loops, and is harmless elsewhere.
+    np.empty(4_000_000)
     return ThreadpoolController()
 
 

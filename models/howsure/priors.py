@@ -41,7 +41,7 @@ class Prior:
                 self.arguments[key] = float(value)
             else:
                 raise InputError(f"{key} of {name} must be one finite number, not {value!r}.")
-        if not self.is_standard:
+        if not (self.is_standard or self.is_centre):
             self._check_with_pymc()
             return
         for key, value in self.arguments.items():
@@ -51,6 +51,11 @@ class Prior:
     @property
     def is_standard(self) -> bool:
         return self.name in ARGUMENTS and set(self.arguments) == set(ARGUMENTS[self.name])
+
+    @property
+    def is_centre(self) -> bool:
+        """A Normal without a sigma. On a Naive Bayes mean, it centres the conjugate prior."""
+        return self.name == "Normal" and set(self.arguments) == {"mu"}
 
     def __getitem__(self, key: str) -> Any:
         return self.arguments[key]

@@ -19,7 +19,7 @@ from howsure.gp.prediction import Predictor, prediction_draws
 from howsure.gp.state import APPROXIMATIONS, GPState
 from howsure.inference.settings import as_seed
 from howsure.inference.space import as_theta, pick
-from howsure.parallel import chunks, thread_map
+from howsure.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.priors import describe
 from howsure.tables import frames
 from howsure.tables.names import column_name
@@ -215,7 +215,7 @@ class GaussianProcess(RegressorMixin, Estimator):
         def compute() -> np.ndarray:
             chains, draws = self.draws_.shape
             theta, marginal = as_theta(self.draws_.subset(chains * draws)), self.state_.marginal
-            batches = [pick(theta, rows) for rows in chunks(chains * draws, 200_000 / marginal.cells)]
+            batches = [pick(theta, rows) for rows in chunks(chains * draws, BATCH_CELLS / marginal.cells)]
             return np.concatenate(thread_map(marginal.values, batches, self.settings_.cores)).reshape(chains, draws)
 
         return self._cached("log marginal", compute).copy()

@@ -4,7 +4,7 @@ import numpy as np
 
 from howsure.gp.solver import Solver
 from howsure.inference.space import Parameter, Theta, count_of, pick
-from howsure.parallel import chunks, thread_map
+from howsure.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.priors import Prior
 
 MEAN_PARAMETERS = ("intercept", "slope")
@@ -97,7 +97,7 @@ class Collapsed:
         """Add β to draws of the other parameters."""
         keys = self._keys(theta)
         new = list({key: row for row, key in enumerate(keys) if key not in self._grams}.values())
-        batches = [new[part] for part in chunks(len(new), 200_000 / self.cells) if new]
+        batches = [new[part] for part in chunks(len(new), BATCH_CELLS / self.cells) if new]
         for rows, grams in zip(batches, thread_map(lambda rows: self.solver.grams(pick(theta, rows))[1], batches, cores)):
             self._grams.update(zip((keys[row] for row in rows), grams))
         b, precision, _ = self._posterior(np.array([self._grams[key] for key in keys]))

@@ -10,7 +10,7 @@ from howsure.gp import lapack
 from howsure.gp.solver import Terms
 from howsure.gp.state import GPState
 from howsure.inference.space import Theta, count_of, pick
-from howsure.parallel import chunks, thread_map
+from howsure.parallel import BATCH_CELLS, chunks, thread_map
 
 _CHUNK_CELLS = 2_000_000  # rows times draws held at once
 JOINT_ROWS = 2000
@@ -31,7 +31,7 @@ def over_draws(
     """Run a solver's function once for each distinct draw, in batches."""
     _, first, inverse = np.unique(np.hstack(list(theta.values())), axis=0, return_index=True, return_inverse=True)
     size = state.solver.size
-    batches = [pick(theta, first[part]) for part in chunks(len(first), 200_000 / (size * max(size, rows)))]
+    batches = [pick(theta, first[part]) for part in chunks(len(first), BATCH_CELLS / (size * max(size, rows)))]
     left, right = zip(*thread_map(lambda batch: compute(batch, state.contrast(batch)), batches, cores))
     return np.vstack(left)[inverse], np.vstack(right)[inverse]
 

@@ -82,6 +82,15 @@ def judge(draws: Draws) -> Convergence:
     return Convergence("fail" if failed else "warn" if found else "pass", [text for text, _ in found], figures, table)
 
 
+def combined(stages: list[Convergence]) -> Convergence:
+    """The worst of a fit's stages."""
+    verdict = max((stage.verdict for stage in stages), key=["not applicable", "pass", "warn", "fail"].index)
+    figures: dict[str, float] = {}
+    for name, value in (pair for stage in stages for pair in stage.figures.items()):
+        figures[name] = (min if name in ("ess_bulk", "ess_tail", "bfmi") else max)(value, figures.get(name, value))
+    return Convergence(verdict, [problem for stage in stages for problem in stage.problems], figures, stages[0].table)
+
+
 def _nuts_problems(stats: dict[str, np.ndarray], figures: dict[str, float]) -> list[tuple[str, bool]]:
     from arviz_stats.base import array_stats
 

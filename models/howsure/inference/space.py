@@ -199,6 +199,12 @@ class Space:
         )
 
 
+def log_prior(parameters: Sequence[Parameter], theta: Theta) -> np.ndarray:
+    """Each draw's log prior density in the parameters' own units, up to a constant."""
+    space = Space(parameters)
+    return space.terms(space.unconstrain(theta))[1].sum(axis=1)
+
+
 def as_theta(values: dict[str, np.ndarray]) -> Theta:
     """Draws with joined chains to (draws, elements) arrays."""
     return {name: value.reshape(len(value), -1) for name, value in values.items()}

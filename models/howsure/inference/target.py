@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from howsure.inference.space import Space, Theta
-from howsure.parallel import chunks, thread_map
+from howsure.parallel import BATCH_CELLS, chunks, thread_map
 
 
 class Likelihood(Protocol):
@@ -19,9 +19,6 @@ class Likelihood(Protocol):
 
     def gradient(self, theta: Theta) -> tuple[float, Theta]:
         """The log likelihood of a single draw, and its derivatives by name, each of shape (elements,)."""
-
-
-BATCH_CELLS = 200_000  # a batch of draws whose arrays stay in the processor's cache
 
 
 @dataclass

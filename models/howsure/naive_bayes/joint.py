@@ -1,0 +1,115 @@
+"""The full joint table of a few categorical columns: the model without the naive assumption."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from howsure.errors import InputError, unknown
+from howsure.inference.settings import Settings
+from howsure.limits import check_limit
+from howsure.tables import frames
+from howsure.tables.names import column_name
+
+PRIOR_ROWS = 32
+
+
+class JointTable:
+    """Answers any marginal or conditional query. Build one with `from_rows`, `from_counts` or `from_probabilities`.
+
+    With counts, each cell has a Dirichlet `concentration`. The default is 1, and less for tables of more than 32
+    cells, so that the prior never weighs more than 32 rows.
+    """
+
+    def __init__(
+        self, table: Any, weights: np.ndarray, counted: bool = True, concentration: float | None = None, ci_prob: float = 0.95
+    ) -> None:
+        frame = frames.as_frame(table)
+        self.levels = {str(name): sorted(frames.factorize(column)[1]) for name, column in frame.items()}
+        shape = [len(levels) for levels in self.levels.values()]
+        check_limit("joint table cells", math.prod(shape), "Choose fewer columns, or use NaiveBayes.")
+        codes = np.array([frames.level_codes(frame[name], levels) for name, levels in self.levels.items()])
+        complete = (codes >= 0).all(axis=0)
+        if not codes.size or not weights[complete].sum() > 0:
+            raise InputError("A joint table needs at least one row with every cell filled and a weight above zero.")
+        if concentration is not None and not concentration > 0:
+            raise InputError(f"concentration must be above 0, not {concentration!r}.")
+        cells = np.ravel_multi_index(tuple(codes[:, complete]), shape)
+        self.cells = np.bincount(cells, weights[complete], math.prod(shape)).reshape(shape)
+        self.rows_left_out, self.counted, self._tails = int((~complete).sum()), counted, Settings(ci_prob=ci_prob).tails
+        self.concentration = concentration or min(1.0, PRIOR_ROWS / self.cells.size)
+
+    @classmethod
+    def from_rows(cls, table: Any, **options: Any) -> "JointTable":
+        """One row for each case. Rows with an empty cell are left out, and counted in `rows_left_out`."""
+        frame = frames.as_frame(table)
+        return cls(frame, np.ones(len(frame)), **options)
+
+    @classmethod
+    def from_counts(cls, table: Any, count: str, **options: Any) -> "JointTable":
+        """One row for each combination, with its number of cases in the column `count`."""
+        return cls(*_without(table, count), **options)
+
+    @classmethod
+    def from_probabilities(cls, table: Any, probability: str, total: float | None = None, **options: Any) -> "JointTable":
+        """Stated probabilities, which may be rounded. With the `total` number of cases they have a posterior."""
+        frame, p = _without(table, probability)
+        if abs(p.sum() - 1) > 0.02:
+            raise InputError(f"The probabilities sum to {p.sum():.4g}, not 1. For counts, use from_counts.")
+        return cls(frame, p / p.sum() * (total or 1), total is not None, **options)
+
+    def query(self, target: str | Sequence[str], given: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """P(target | given) for each level of the target column or columns.
+
+        `probability` is the table's own ratio, and `naive` is unsmoothed Naive Bayes' answer from the same table.
+        With counts there are also the posterior `mean`, `lower` and `upper`, and the matching `rows`.
+        """
+        names = list(self.levels)
+        targets = [column_name(name, names) for name in ([target] if isinstance(target, str) else target)]
+        conditions = {}
+        for wanted, value in (given or {}).items():
+            name = column_name(wanted, names)
+            conditions[name] = int(frames.level_codes(pd.Series([value]), self.levels[name])[0])
+            if conditions[name] < 0:
+                raise unknown(f"level of {name}", value, self.levels[name])
+        if len({*targets, *conditions}) < len(targets) + len(conditions) or not targets:
+            raise InputError("Name at least one target, and use each column once, as a target or as a condition.")
+
+        def margin(fixed: Mapping[str, int]) -> np.ndarray:
+            part = self.cells[tuple(slice(fixed[n], fixed[n] + 1) if n in fixed else slice(None) for n in names)]
+            part = np.moveaxis(part, [names.index(name) for name in targets], range(len(targets)))
+            return part.reshape(math.prod(part.shape[: len(targets)]), -1).sum(axis=1)
+
+        matching, overall = margin(conditions), margin({})
+        with np.errstate(invalid="ignore"):
+            naive = overall * math.prod(np.nan_to_num(margin({n: level}) / overall) for n, level in conditions.items())
+            columns = {"probability": matching / matching.sum()}
+            if self.counted:
+                pooled = math.prod(len(self.levels[name]) for name in names if name not in (*targets, *conditions))
+                a = matching + self.concentration * pooled
+                lower, upper = (np.nan_to_num(betaincinv(a, a.sum() - a, tail), nan=1) for tail in self._tails)
+                columns |= {"mean": a / a.sum(), "lower": lower, "upper": upper, "rows": matching}
+            columns["naive"] = naive / naive.sum()
+        index = pd.MultiIndex.from_product([self.levels[name] for name in targets], names=targets)
+        return pd.DataFrame(columns, index if len(targets) > 1 else index.get_level_values(0))
+
+    def parameter_counts(self, target: str) -> dict[str, int]:
+        """The free parameters of this table, and of Naive Bayes for the same target."""
+        classes = len(self.levels[name := column_name(target, list(self.levels))])
+        within = sum(len(levels) - 1 for other, levels in self.levels.items() if other != name)
+        return {"joint": self.cells.size - 1, "naive": classes - 1 + classes * within}
+
+    def __repr__(self) -> str:
+        return f"JointTable({', '.join(self.levels)}; {self.cells.size:,} cells)"
+
+
+def _without(table: Any, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    frame = frames.as_frame(table)
+    column = frame[name := column_name(name, list(frame.columns))]
+    values = frames.as_numbers(column)
+    if (bad := ~(values >= 0)).any():
+        raise frames.cell_error(column, bad, "a number from 0 up is needed")
+    return frame.drop(columns=name), values
