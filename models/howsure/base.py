@@ -1,19 +1,20 @@
 """What both estimators share: settings, matching a table to the fit, and the posterior's views."""
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from howsure.codec import storable
 from howsure.errors import InputError
 from howsure.inference.convergence import Convergence, combined, judge, summarise
-from howsure.inference.draws import Draws
+from howsure.inference.draws import Draws, group
 from howsure.inference.settings import Settings, as_seed
 from howsure.tables import frames
 from howsure.tables.names import column_name, find_name, match_columns
@@ -111,7 +112,9 @@ class Estimator(BaseEstimator):
 
     def _require_width(self, frame: pd.DataFrame, table: TrainingTable) -> None:
         if (found := frame.shape[1]) != (needed := len(table.names)):
-            raise InputError(f"X has {found} features, but {type(self).__name__} is expecting {needed} features as input.")
+            raise InputError(
+                f"X has {found} features, but {type(self).__name__} is expecting {needed} features as input."
+            )
 
     def input_formats(self) -> dict[str, Any]:
         """How `read_table(..., like=self)` must read each of the fit's columns."""
@@ -127,6 +130,13 @@ class Estimator(BaseEstimator):
     def _make_draws(self) -> Draws:
         raise NotImplementedError
 
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        raise NotImplementedError
+
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Each draw's log prior, and its log likelihood of all the rows together."""
+        raise NotImplementedError
+
     def _pymc(self) -> Any:
         """The module that writes this model in PyMC."""
         raise NotImplementedError
@@ -135,6 +145,31 @@ class Estimator(BaseEstimator):
     def draws_(self) -> Draws:
         """The posterior as plain arrays."""
         return self._cached("draws", self._make_draws)
+
+    @property
+    def prior_draws_(self) -> Draws:
+        return self._cached("prior", lambda: self._prior_draws(self.settings_.rng(9), 1000))
+
+    def _with_prior(self, tree: Any) -> Any:
+        if self.settings_.method != "mle":
+            tree["prior"] = self.prior_draws_.tree()["posterior"]
+        return tree
+
+    def sensitivity_tree(self, draws: int = 1000) -> Any:
+        """The groups on which az.psense is right. It needs the whole likelihood, and az.loo one term per row."""
+        tree = self.draws_.tree(self.draws_.thinned(draws))
+        for name, values in zip(("log_prior", "log_likelihood"), self._log_densities(self.draws_.subset(draws))):
+            tree[name] = group({"total": ((), values.reshape(self.draws_.shape[0], -1))}, {})
+        return tree
+
+    def _copy(self, **changes: Any) -> Self:
+        return type(self)(**self.get_params() | {"random_state": self.settings_.seed} | changes)
+
+    def _warn_unless_converged(self, stages: list[Any]) -> None:
+        if any(draws and draws.route in ("mode-started", "nuts") for draws in stages):
+            found = self.convergence_
+            if found.verdict == "fail" or (found.verdict == "warn" and self.settings_.may_extend):
+                warnings.warn(f"Sampling fell short: {'; '.join(found.problems)}.", ConvergenceWarning, stacklevel=3)
 
     @property
     def idata_(self) -> Any:
@@ -166,7 +201,9 @@ class Estimator(BaseEstimator):
     def summary(self) -> pd.DataFrame:
         """Each parameter's mean, sd and equal-tailed interval, with ArviZ's ESS and R-hat."""
         stages = zip(self.stages_, self._verdicts())
-        return self._cached("summary", lambda: pd.concat(summarise(d, self.settings_.tails, v) for d, v in stages)).copy()
+        return self._cached(
+            "summary", lambda: pd.concat(summarise(d, self.settings_.tails, v) for d, v in stages)
+        ).copy()
 
     def diagnose(self) -> "Finding":
         """The convergence verdict, with its reasons."""

@@ -85,7 +85,9 @@ def fit_bytes(fit: Estimator) -> memoryview:
         }
     )
     text, tree = json.dumps(content), draws.tree()
-    tree["howsure"] = xr.Dataset({"numbers": ("number", numbers), "json": ("byte", np.frombuffer(text.encode(), np.uint8))})
+    tree["howsure"] = xr.Dataset(
+        {"numbers": ("number", numbers), "json": ("byte", np.frombuffer(text.encode(), np.uint8))}
+    )
     checksum = _checksum(text, [numbers, *draws.values.values()])
     tree.attrs = {"howsure_format": FORMAT, "howsure_version": howsure.__version__, "howsure_checksum": checksum}
     return tree.to_netcdf(engine="h5netcdf")
@@ -105,7 +107,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             if "howsure_format" not in file.attrs:
                 raise InputError(f"{name} is a NetCDF or HDF5 file, but not a fit saved by howsure.")
             if (version := np.asarray(file.attrs["howsure_format"]).item()) > FORMAT:
-                raise InputError(f"{name} has format {version}, from a newer howsure; this one reads up to {FORMAT}. Upgrade.")
+                raise InputError(
+                    f"{name} has format {version}, from a newer howsure; this one reads up to {FORMAT}. Upgrade."
+                )
             text, numbers = file["howsure/json"][:].tobytes().decode(), file["howsure/numbers"][:]
             content = dict(json.loads(text)["dict"])
             model = getattr(howsure, _MODELS[_MODELS.index(content.pop("model"))])  # importing it registers its classes

@@ -90,7 +90,9 @@ class HilbertBasis:
     def spectra(self, covariance: Covariance, theta: Theta) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each term, the weights' prior variances (draws, functions) and their log's slope by log length scale."""
         result = []
-        for factor, amplitude, width, orders in zip(covariance.factors, covariance.amplitudes, self.widths, self.orders):
+        for factor, amplitude, width, orders in zip(
+            covariance.factors, covariance.amplitudes, self.widths, self.orders
+        ):
             lengths = theta[factor.prefix + "lengthscale"]
             squares = (lengths[:, None, :] * np.pi * orders / width) ** 2
             log_density, slope = _log_spectrum(squares.sum(axis=-1), float(factor.leaf.smoothness or 0), len(width))
@@ -113,7 +115,13 @@ class InducingBasis:
 
     @classmethod
     def sized(
-        cls, covariance: Covariance, X: np.ndarray, anchors: Theta, tolerance: float, most: int, rng: np.random.Generator
+        cls,
+        covariance: Covariance,
+        X: np.ndarray,
+        anchors: Theta,
+        tolerance: float,
+        most: int,
+        rng: np.random.Generator,
     ) -> "InducingBasis":
         candidates = X[rng.permutation(len(X))[: max(_CANDIDATES, 3 * most)]]
         K = cls(candidates, anchors).average(covariance, candidates)

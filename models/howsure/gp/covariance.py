@@ -71,7 +71,9 @@ class Factor:
     def variance(self, theta: Theta, X: np.ndarray) -> np.ndarray | float:
         return np.sum(self.features(theta, X) ** 2, axis=-1) if isinstance(self.leaf, Linear) else 1.0
 
-    def with_gradient(self, theta: Theta, X: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], Theta]]:
+    def with_gradient(
+        self, theta: Theta, X: np.ndarray
+    ) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], Theta]]:
         """For one draw: the matrix k, and a function from dL/dk and its product with k to dL/dθ."""
         features, alpha, leaf = self.features(theta, X), self._alpha(theta), self.leaf
         Z = features[0]

@@ -37,7 +37,12 @@ def _column_default(name: str, factor: Factor, item: Input, rows: int) -> Prior 
 
 
 def resolve_parameters(
-    covariance: Covariance, inputs: Inputs, y: np.ndarray, mean: str, priors: Mapping[str, Any] | None, keep_priors: bool
+    covariance: Covariance,
+    inputs: Inputs,
+    y: np.ndarray,
+    mean: str,
+    priors: Mapping[str, Any] | None,
+    keep_priors: bool,
 ) -> list[Parameter]:
     """Every parameter's final prior: the user's, else the kernel expression's, else the default.
 
@@ -88,7 +93,9 @@ def resolve_parameters(
         for j, default in enumerate(defaults):
             spec = book.get(name, columns[j] if columns else None, default if stated is None else stated)
             spec = spec[j] if isinstance(spec, list) and len(spec) == len(defaults) else spec
-            specs.append(default if isinstance(spec, Prior) and isinstance(default, Prior) and not keep_priors else spec)
+            specs.append(
+                default if isinstance(spec, Prior) and isinstance(default, Prior) and not keep_priors else spec
+            )
         parameters.append(Parameter(name, specs, dim_name, columns, positive=name not in ("intercept", "slope")))
     return parameters
 
@@ -101,21 +108,27 @@ def starting_points(
     names = np.array([name.partition("[")[0] for name in space.names])
     lengths, noise = np.char.endswith(names, "lengthscale"), np.char.startswith(names, "noise")
     designed = np.array([0.0, -1.3, 1.2])[:, None] * (lengths + 0.9 * noise)
-    # The parts of a sum are interchangeable, so give them different scales, the longest first.
-    stagger = np.zeros(space.size)
-    for position, term in enumerate(covariance.terms):
-        for factor in (covariance.factors[j] for j in term):
-            if len(covariance.terms) > 1 and not isinstance(factor.leaf, Periodic):
-                seasonal = any(isinstance(covariance.factors[j].leaf, Periodic) for j in term)
-                stagger[names == factor.prefix + "lengthscale"] = 1.5 if seasonal or not position else -position / 2
-                stagger[names == covariance.amplitudes[position]] = -1.5 * bool(position)
-    if stagger.any():
-        designed = np.r_[designed, [stagger - noise, stagger - 2.5 * noise - 0.5 * lengths]]
-    extra = 1 + 2 * (target.likelihood.cells < 250_000) + 2 * (len(covariance.factors) - 1)
+    # The terms of a sum can swap roles, and each way is a mode. Let each in turn carry the slow, large trend.
+    terms = [[covariance.factors[j] for j in term] for term in covariance.terms]
+    seasonal = [any(isinstance(factor.leaf, Periodic) for factor in term) for term in terms]
+    for leader in (t for t in range(min(len(terms), 6)) if len(terms) > 1 and not seasonal[t]):
+        roles = np.zeros(space.size)
+        for t, term in enumerate(terms):
+            slow = [factor.prefix + "lengthscale" for factor in term if not isinstance(factor.leaf, Periodic)]
+            roles[np.isin(names, slow)] = (
+                1.5 if seasonal[t] or t == leader else -0.2 - 0.5 * ((t - leader - 1) % len(terms))
+            )
+            roles[names == covariance.amplitudes[t]] = 0.5 if t == leader else -1.5
+        designed = np.r_[designed, [roles - noise, roles - 2.5 * noise - 0.5 * lengths]]
+    extra = 1 + 2 * (target.likelihood.cells < 400_000) + len(covariance.factors) - 1
     drawn = space.unconstrain(space.draw_prior(rng, 12 * extra))
     starts = np.r_[designed, drawn[np.argsort(-target.values(drawn))[:extra]]]
     theta = space.constrain(starts)
-    return np.r_[starts, space.unconstrain(guessed)] if (guessed := _with_periods(theta, covariance, X, y, names)) else starts
+    return (
+        np.r_[starts, space.unconstrain(guessed)]
+        if (guessed := _with_periods(theta, covariance, X, y, names))
+        else starts
+    )
 
 
 def _with_periods(theta: Theta, covariance: Covariance, X: np.ndarray, y: np.ndarray, free: np.ndarray) -> Theta | None:
@@ -125,7 +138,10 @@ def _with_periods(theta: Theta, covariance: Covariance, X: np.ndarray, y: np.nda
         return None
     from scipy.signal import find_peaks, lombscargle
 
-    theta = {name: np.repeat(values[:6], 3, axis=0) for name, values in theta.items()}
+    theta = {
+        name: np.repeat(values[[0, 1, -3, -2, *range(3, min(len(values), 5))]], 3, axis=0)
+        for name, values in theta.items()
+    }
     for order, factor in enumerate(periodic):
         for j, column in enumerate(factor.index):
             x = X[:, column] / np.ptp(X[:, column])

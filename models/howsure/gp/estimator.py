@@ -15,10 +15,11 @@ from howsure.gp import suggest
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
 from howsure.gp.inputs import DAYS, Input, Inputs, choose_inputs
-from howsure.gp.prediction import Predictor, prediction_draws
+from howsure.gp.prediction import JOINT_ROWS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.state import APPROXIMATIONS, GPState
+from howsure.inference.draws import Draws
 from howsure.inference.settings import as_seed
-from howsure.inference.space import as_theta, pick
+from howsure.inference.space import Theta, as_theta, count_of, log_prior, pick
 from howsure.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.priors import describe
 from howsure.tables import frames
@@ -84,7 +85,9 @@ class GaussianProcess(RegressorMixin, Estimator):
         known = _known_variance(frame, noise_name)
         frame, kinds, used = self._usable(frame, kernel, noise_name, ~np.isnan(values + known), table)
         inputs = Inputs([Input.of(frame[name], kind, self.time_unit) for name, kind in kinds.items()])
-        table.kinds = {item.name: item.kind for item in inputs.items} | ({noise_name: KNOWN_NOISE} if noise_name else {})
+        table.kinds = {item.name: item.kind for item in inputs.items} | (
+            {noise_name: KNOWN_NOISE} if noise_name else {}
+        )
         table.rows_given, table.rows_used = len(used), int(used.sum())
         table.empty_cells[table.target] = int(np.isnan(values).sum())
         values = values[used]
@@ -92,18 +95,40 @@ class GaussianProcess(RegressorMixin, Estimator):
         parameters = resolve_parameters(covariance, inputs, values, self.mean, self.priors, settings.method != "mle")
         if np.ptp(values) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
             raise InputError(f"The target {table.target!r} has one value, {values[0]:g}, so there is nothing to fit.")
-        state = GPState(inputs, repr(kernel), self.mean, inputs.encode(frame), values, known[used], parameters)
+        state = GPState(
+            inputs,
+            repr(kernel),
+            self.mean,
+            inputs.encode(frame),
+            values,
+            known[used],
+            np.flatnonzero(~used),
+            parameters,
+        )
         self._adopt(table, settings, state, state.fit(self.approximation, settings))
+        if (
+            settings.is_point
+            and np.std(self._predictor().mean(state.X[:: len(values) // 500 + 1])) < 0.1 * values.std()
+        ):
+            self.draws_.warnings.append("The fitted curve is flat: this estimate takes nearly all variation for noise.")
+        self._warn_unless_converged([self.draws_])
         return self
 
     def _usable(
-        self, frame: pd.DataFrame, kernel: kernels.Kernel, noise_name: str | None, used: np.ndarray, table: TrainingTable
+        self,
+        frame: pd.DataFrame,
+        kernel: kernels.Kernel,
+        noise_name: str | None,
+        used: np.ndarray,
+        table: TrainingTable,
     ) -> tuple[pd.DataFrame, dict[str, str], np.ndarray]:
         """The complete rows of the input columns, those columns' kinds, and which rows those are."""
 
         def require_rows() -> None:
             if used.sum() < 2:
-                raise InputError(f"The table has {used.sum()} sample(s) with a target and every input; a GP needs 2 rows.")
+                raise InputError(
+                    f"The table has {used.sum()} sample(s) with a target and every input; a GP needs 2 rows."
+                )
 
         require_rows()
         asked = [self.categorical] if isinstance(self.categorical, str) else self.categorical or ()
@@ -114,7 +139,9 @@ class GaussianProcess(RegressorMixin, Estimator):
             table.left_out = {name: "is not named in the kernel" for name in names if name not in named}
         kinds, left_out = choose_inputs(frame[[n for n in names if n not in table.left_out]], categorical, named)
         for name, kind in kinds.items():
-            empty = frames.factorize(frame[name])[0] < 0 if kind == "label" else np.isnan(frames.as_numbers(frame[name]))
+            empty = (
+                frames.factorize(frame[name])[0] < 0 if kind == "label" else np.isnan(frames.as_numbers(frame[name]))
+            )
             table.empty_cells[name] = int(empty.sum())
             used = used & ~empty
         require_rows()
@@ -171,9 +198,9 @@ class GaussianProcess(RegressorMixin, Estimator):
         """The mean and interval of each term of the kernel's sum, without the mean function."""
         frame, encoded, known = self._encode(X)
         return {
-            name: pd.DataFrame(self._predictor(100).table(encoded, known, self.settings_.tails, [t]), index=frame.index)[
-                ["mean", "curve_sd", "curve_lower", "curve_upper"]
-            ]
+            name: pd.DataFrame(
+                self._predictor(100).table(encoded, known, self.settings_.tails, [t]), index=frame.index
+            )[["mean", "curve_sd", "curve_lower", "curve_upper"]]
             for t, name in enumerate(self.state_.covariance.term_names)
         }
 
@@ -187,6 +214,15 @@ class GaussianProcess(RegressorMixin, Estimator):
         _, encoded, known = self._encode(X)
         rng = self.settings_.rng(6) if random_state is None else np.random.default_rng(as_seed(random_state))
         return self._predictor().sample(encoded, _count(n_samples, "n_samples"), rng, known if noise else None)
+
+    def prior_predictive(self, X: Any, n_samples: int = 1, noise: bool = True) -> np.ndarray:
+        """(rows, n_samples) observations, or curves, simulated from the priors alone at up to 2,000 complete rows."""
+        _, encoded, known = self._encode(X)
+        if len(encoded) > JOINT_ROWS or np.isnan(encoded).any():
+            raise InputError(f"prior_predictive takes at most {JOINT_ROWS:,} rows, with no empty input.")
+        return simulate_prior(
+            self.state_, encoded, _count(n_samples, "n_samples"), self.settings_.rng(12), known if noise else None
+        )
 
     def suggest(self, n: int = 3, candidates: Any = None) -> pd.DataFrame:
         """Where to measure next, among `candidates` or within the inputs' range.
@@ -211,14 +247,13 @@ class GaussianProcess(RegressorMixin, Estimator):
 
     def log_marginal_likelihood(self) -> np.ndarray:
         """log p(y | parameters) in the target's own units, as (chain, draw)."""
+        chains, draws = self.draws_.shape
+        return self._log_marginal(as_theta(self.draws_.subset(chains * draws))).reshape(chains, draws)
 
-        def compute() -> np.ndarray:
-            chains, draws = self.draws_.shape
-            theta, marginal = as_theta(self.draws_.subset(chains * draws)), self.state_.marginal
-            batches = [pick(theta, rows) for rows in chunks(chains * draws, BATCH_CELLS / marginal.cells)]
-            return np.concatenate(thread_map(marginal.values, batches, self.settings_.cores)).reshape(chains, draws)
-
-        return self._cached("log marginal", compute).copy()
+    def _log_marginal(self, theta: Theta) -> np.ndarray:
+        marginal = self.state_.marginal
+        batches = [pick(theta, rows) for rows in chunks(count_of(theta), BATCH_CELLS / marginal.cells)]
+        return np.concatenate(thread_map(marginal.values, batches, self.settings_.cores))
 
     def _conditionals(self) -> "Conditionals":
         from howsure.gp.loo import Conditionals
@@ -231,17 +266,33 @@ class GaussianProcess(RegressorMixin, Estimator):
 
     def to_arviz(self) -> Any:
         """The posterior, thinned on large tables, with each row's likelihood and replicate given the other rows."""
-        tree = self._conditionals().tree(self.settings_.rng(8))
-        prior = self.state_.space.draw_prior(self.settings_.rng(9), 1000)
-        tree["prior"] = self.state_.space.as_draws("exact", prior).tree()["posterior"]
-        return tree
+        return self._with_prior(self._conditionals().tree(self.settings_.rng(8)))
+
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        return self.state_.as_draws("exact", self.state_.space.draw_prior(rng, count), 1)
+
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        return log_prior(self.state_.parameters, as_theta(values)), self._log_marginal(as_theta(values))
+
+    def refit(self, X: Any, y: Any, **changes: Any) -> Self:
+        """A new fit to other rows of the same table, with this fit's kinds of input, and any changed settings."""
+        frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
+        categorical = [name for name, kind in self.table_.kinds.items() if kind == "categorical"]
+        return self._copy(categorical=categorical, **changes).fit(frame, y)
+
+    def with_method(self, method: str, **changes: Any) -> Self:
+        """The same model on the same rows by another method, with any changed settings."""
+        other = self.refit(*self.training_rows(), method=method, **changes)
+        other.table_, other.state_.skipped = self.table_, self.state_.skipped
+        return other
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series]:
         """The rows that the fit holds, as X and y."""
         self._require_fit()
         X = self.state_.inputs.decode(self.state_.X)
         known = {name: np.sqrt(self.state_.known) for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE}
-        return X.assign(**known), pd.Series(self.state_.y, name=self.table_.target)
+        X = X.assign(**known).reindex(columns=self.table_.names).set_axis(self.state_.positions)
+        return X, pd.Series(self.state_.y, X.index, name=self.table_.target)
 
     @property
     def priors_(self) -> dict[str, Any]:

@@ -11,7 +11,15 @@ from howsure.errors import InputError
 from howsure.limits import check_limit
 from howsure.tables import frames
 
-DAYS = {"year": 365.2425, "month": 365.2425 / 12, "week": 7, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86400}
+DAYS = {
+    "year": 365.2425,
+    "month": 365.2425 / 12,
+    "week": 7,
+    "day": 1,
+    "hour": 1 / 24,
+    "minute": 1 / 1440,
+    "second": 1 / 86400,
+}
 _EPOCH = pd.Timestamp(0)
 
 
@@ -82,7 +90,9 @@ class Input:
         if self.kind == "numeric":
             return values
         if not self.monthly:
-            return (_EPOCH + pd.to_timedelta((values * DAYS[str(self.unit)] * 86400e3).round().astype(int), unit="ms")).to_numpy()
+            return (
+                _EPOCH + pd.to_timedelta((values * DAYS[str(self.unit)] * 86400e3).round().astype(int), unit="ms")
+            ).to_numpy()
         months = np.round(values * (12 if self.unit == "year" else 1), 9)
         start, end = (np.floor(months + step).astype("datetime64[M]").astype("datetime64[s]") for step in (0, 1))
         return start + (end - start) * (months % 1)
@@ -120,7 +130,9 @@ class Inputs:
             x = X[:, place][:, -1]
             notes[np.isnan(x)] += f"; no prediction: {item.name} is empty"
             if item.kind == "categorical":
-                notes[x > 0] += np.array([f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object)
+                notes[x > 0] += np.array(
+                    [f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object
+                )
             else:
                 slack = 1e-9 * (item.high - item.low)
                 notes[x < item.low - slack] += f"; extrapolation: {item.name} is below the training range"

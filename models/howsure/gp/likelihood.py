@@ -98,7 +98,9 @@ class Collapsed:
         keys = self._keys(theta)
         new = list({key: row for row, key in enumerate(keys) if key not in self._grams}.values())
         batches = [new[part] for part in chunks(len(new), BATCH_CELLS / self.cells) if new]
-        for rows, grams in zip(batches, thread_map(lambda rows: self.solver.grams(pick(theta, rows))[1], batches, cores)):
+        for rows, grams in zip(
+            batches, thread_map(lambda rows: self.solver.grams(pick(theta, rows))[1], batches, cores)
+        ):
             self._grams.update(zip((keys[row] for row in rows), grams))
         b, precision, _ = self._posterior(np.array([self._grams[key] for key in keys]))
         if self.integrate:

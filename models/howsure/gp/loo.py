@@ -37,7 +37,7 @@ class Conditionals:
         most = 4000 if len(rows) <= 150 else 1000 if max(size, len(rows) / 2) <= 600 else 400
         theta = as_theta(draws.subset(most))
         parts = over_draws(state.solver.conditionals(rows), state, theta, len(rows), settings.cores)
-        return cls(draws, most, rows, state.y[rows], *parts)
+        return cls(draws, most, state.positions[rows], state.y[rows], *parts)
 
     def tree(self, rng: np.random.Generator) -> Any:
         """The groups on which az.loo, LOO-PIT and the predictive plots are right."""
@@ -45,7 +45,10 @@ class Conditionals:
 
         tree = self.draws.tree(self.draws.thinned(self.most_draws))
         replicated = self.y - self.residuals + np.sqrt(self.variances) * rng.standard_normal(self.residuals.shape)
-        arrays = {"log_likelihood": normal_log_density(self.residuals, self.variances), "posterior_predictive": replicated}
+        arrays = {
+            "log_likelihood": normal_log_density(self.residuals, self.variances),
+            "posterior_predictive": replicated,
+        }
         for name, values in arrays.items():
             by_chain = values.reshape(self.draws.shape[0], -1, len(self.y))
             tree[name] = group({"y": (["row"], by_chain)}, {"row": self.rows})

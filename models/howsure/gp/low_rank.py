@@ -13,7 +13,7 @@ import numpy as np
 from howsure.codec import storable
 from howsure.gp import lapack
 from howsure.gp.bases import HilbertBasis, InducingBasis
-from howsure.gp.covariance import Covariance, Pullback
+from howsure.gp.covariance import Pullback
 from howsure.gp.solver import Solver, Terms
 from howsure.inference.space import Theta
 from howsure.parallel import chunks, thread_map, worker_count
@@ -34,7 +34,9 @@ class Compression:
     residual_grams: np.ndarray
 
     @classmethod
-    def of(cls, basis: HilbertBasis | InducingBasis, full: Solver, reference: float, cores: int | None) -> "Compression":
+    def of(
+        cls, basis: HilbertBasis | InducingBasis, full: Solver, reference: float, cores: int | None
+    ) -> "Compression":
         X, T, weights = full.X, full.targets, 1 / np.sqrt(1 + full.known / reference)
         pieces = chunks(len(X), max(512, 200_000 / basis.size))
         basis.features(full.covariance, X[:1])  # fills the basis's cache before the threads share it
@@ -150,7 +152,9 @@ class HilbertSolver(LowRankSolver):
         def pullback(W: np.ndarray) -> Theta:
             by_variance, start, result = np.einsum("ij,ij->j", W @ self.R, self.R), 0, {}
             spectra = self.basis.spectra(self.covariance, theta)
-            for factor, amplitude, (variances, slopes) in zip(self.covariance.factors, self.covariance.amplitudes, spectra):
+            for factor, amplitude, (variances, slopes) in zip(
+                self.covariance.factors, self.covariance.amplitudes, spectra
+            ):
                 by_log = by_variance[start : (start := start + variances.size)] * variances[0]
                 result[amplitude] = 2 * by_log.sum() / theta[amplitude][0]
                 result[factor.prefix + "lengthscale"] = by_log @ slopes[0] / theta[factor.prefix + "lengthscale"][0]

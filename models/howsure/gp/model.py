@@ -40,7 +40,9 @@ def plain_model(state: GPState) -> pm.Model:
         mean = pm.gp.mean.Zero() if state.mean == "zero" else pm.gp.mean.Constant(variables["intercept"])
         if state.mean == "linear":
             measured = [state.inputs.places[j].start for j in state.inputs.measured]
-            mean = pm.gp.mean.Linear(pt.zeros(state.X.shape[1])[measured].set(variables["slope"]), variables["intercept"])
+            mean = pm.gp.mean.Linear(
+                pt.zeros(state.X.shape[1])[measured].set(variables["slope"]), variables["intercept"]
+            )
         gp = pm.gp.Marginal(mean_func=mean, cov_func=reduce(add, terms))
         noise = pm.gp.cov.WhiteNoise(variables["noise"])
         if state.known.any():

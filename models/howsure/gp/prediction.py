@@ -89,7 +89,9 @@ class Predictor:
         """Without `tails`, no intervals. With `terms`, only those parts of the kernel and not the mean function."""
         noise = self.state.solver.noise(self.theta)[:, None]
         names = ["mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper"]
-        result = {name: np.full(len(X), np.nan) for name in [*names, "var_noise", "var_function", "var_hyperparameters"]}
+        result = {
+            name: np.full(len(X), np.nan) for name in [*names, "var_noise", "var_function", "var_hyperparameters"]
+        }
 
         def fill(piece: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
             rows, means, variances = piece
@@ -137,7 +139,9 @@ class Predictor:
             thread_map(fill, zip(draws, rng.spawn(len(draws))), self.cores)
         return result
 
-    def _curves(self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def _curves(
+        self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
         """Draw at the anchors that carry the uncertainty, then at every row given those."""
         covariance = self.state.covariance
         at = self.state.solver.joint(theta, self.state.contrast(theta))
@@ -157,6 +161,22 @@ class Predictor:
             curves[rows] = (mean + self.state.prior_mean(theta, X[rows])[0])[:, None] + loads @ shocks
             curves[rows] += np.sqrt(left.clip(0))[:, None] * rng.standard_normal((len(mean), count))
         return curves
+
+
+def simulate_prior(
+    state: GPState, X: np.ndarray, count: int, rng: np.random.Generator, known: np.ndarray | None
+) -> np.ndarray:
+    """(rows, count) curves from the priors, or with `known` variances, observations."""
+    theta = state.space.draw_prior(rng, count)
+    result = state.prior_mean(theta, X)
+    for rows in chunks(count, BATCH_CELLS / len(X) ** 2):
+        batch = pick(theta, rows)
+        K = state.covariance.matrix(batch, X, X)
+        lapack.diagonal(K)[:] += 1e-8 * lapack.diagonal(K).max(axis=1, keepdims=True)
+        if known is not None:
+            lapack.diagonal(K)[:] += state.solver.noise(batch)[:, None] + known
+        result[rows] += (np.linalg.cholesky(K) @ rng.standard_normal((len(K), len(X), 1)))[..., 0]
+    return result.T
 
 
 def normal_log_density(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:

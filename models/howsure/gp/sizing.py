@@ -52,7 +52,9 @@ def fit_low_rank(
             tolerance = reference * np.clip(5 / len(full.X), 1e-5, 1e-2) / 10**enlargements
             basis: HilbertBasis | InducingBasis | None = None
             if kind != "inducing" and HilbertBasis.serves(full.covariance):
-                basis = HilbertBasis.sized(full.covariance, full.X, anchors, tolerance, most if kind == "auto" else RANKS[-1])
+                basis = HilbertBasis.sized(
+                    full.covariance, full.X, anchors, tolerance, most if kind == "auto" else RANKS[-1]
+                )
             basis = basis or InducingBasis.sized(full.covariance, full.X, anchors, tolerance, most, rng)
             compression = Compression.of(basis, full, reference, settings.cores)
             target, modes = search(compression.solver(full), np.array([mode.point for mode in modes[:2]]))
@@ -84,7 +86,9 @@ def _anchors(target: Target, mode: Mode) -> Theta:
         steps = root[shaping] @ root.T / np.linalg.norm(root[shaping], axis=1, keepdims=True)
         if len(steps) > 6:  # with many inputs, move them all at once
             steps = np.isin(np.arange(len(root)), shaping) * np.linalg.norm(root, axis=1)[None]
-        steps = 2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))
+        steps = (
+            2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))
+        )
         points += [*(mode.point + steps), *(mode.point - steps)]
     return target.space.constrain(np.array(points))
 

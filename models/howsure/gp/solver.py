@@ -130,7 +130,9 @@ class Solver:
         """For new rows, a function from draws and c to the kernel part's mean and variance: (draws, rows) each."""
         # Pieces of this many rows keep the cross covariance in the processor's cache.
         step = max(256, 100_000 // self.size)
-        pieces = [(X[start : start + step], self.cross(X[start : start + step], terms)) for start in range(0, len(X), step)]
+        pieces = [
+            (X[start : start + step], self.cross(X[start : start + step], terms)) for start in range(0, len(X), step)
+        ]
 
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             factors, white = self.conditioned(theta, c)

@@ -39,6 +39,7 @@ class GPState:
     X: np.ndarray
     y: np.ndarray
     known: np.ndarray  # each row's known noise variance
+    skipped: np.ndarray  # positions in the table of the rows that were left out
     parameters: list[Parameter]
     compression: Compression | None = None
     accuracy: Accuracy | None = None
@@ -46,6 +47,10 @@ class GPState:
     @cached_property
     def covariance(self) -> Covariance:
         return Covariance(kernels.parse(self.kernel), self.inputs)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.y) + len(self.skipped)), self.skipped)
 
     @cached_property
     def offset(self) -> float:
@@ -68,7 +73,9 @@ class GPState:
 
     @cached_property
     def exact(self) -> Solver:
-        return Solver(self.covariance, self.X, np.vstack([self.y - self.offset, self.mean_features(self.X)]), self.known)
+        return Solver(
+            self.covariance, self.X, np.vstack([self.y - self.offset, self.mean_features(self.X)]), self.known
+        )
 
     @cached_property
     def solver(self) -> Solver:
@@ -84,7 +91,9 @@ class GPState:
         space = Space([p for p in self.parameters if not (collapse and p in mean)])
 
         def search(solver: Solver, starts: np.ndarray | None) -> tuple[Target, list[Mode]]:
-            likelihood = Collapsed(solver, self.offset, mean, settings.method) if collapse else Marginal(solver, self.offset)
+            likelihood = (
+                Collapsed(solver, self.offset, mean, settings.method) if collapse else Marginal(solver, self.offset)
+            )
             jacobian = settings.jacobian or not settings.is_point
             target = Target(space, likelihood, settings.cores, settings.method != "mle", jacobian)
             if not space.size:
@@ -102,7 +111,9 @@ class GPState:
                 with progress("Searching for modes", None, settings.progressbar):
                     target, modes = search(self.exact, None)
             else:
-                self.compression, self.accuracy, target, modes = fit_low_rank(self.exact, search, approximation, settings)
+                self.compression, self.accuracy, target, modes = fit_low_rank(
+                    self.exact, search, approximation, settings
+                )
 
         def package(route: str, theta: Theta, chains: int) -> Draws:
             if isinstance(target.likelihood, Collapsed):

@@ -112,7 +112,9 @@ def summarise(draws: Draws, tails: tuple[float, float], convergence: Convergence
     """One row per element: mean, sd, equal-tailed interval, and ArviZ's statistics where they apply."""
     x = np.ascontiguousarray(draws.matrix().reshape(np.prod(draws.shape), -1).T)
     varies = draws.free_mask() & (x.shape[1] > 1)
-    table = pd.DataFrame({"mean": np.where(varies, x.mean(axis=1), x[:, 0]), "sd": np.nan, "lower": np.nan, "upper": np.nan})
+    table = pd.DataFrame(
+        {"mean": np.where(varies, x.mean(axis=1), x[:, 0]), "sd": np.nan, "lower": np.nan, "upper": np.nan}
+    )
     if varies.any():
         x = np.sort(x[varies], axis=1)
         table.loc[varies, "sd"] = x.std(axis=1, ddof=1)

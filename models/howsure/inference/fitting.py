@@ -18,6 +18,7 @@ from howsure.parallel import one_blas_thread
 
 _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
 _MOST_THIN = 12
+_MOST_MISSED = 0.05
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
 
@@ -35,16 +36,19 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
             return draws
 
         modes, notes = with_mass(target, modes), []
+        count = sum(mode.log_mass > modes[0].log_mass - 4 for mode in modes)
         if settings.method == "sample":
             sampler = Sampler(target, modes, settings)
             draws, problem = _mode_started(sampler, finish)
             if draws is not None:
+                draws.notes += [f"The posterior has {count} separate modes; the draws weigh each by its mass."] * (
+                    count > 1
+                )
                 return draws
-            modes = sorted(sampler.modes, key=lambda mode: -mode.log_mass)
             notes = [f"The mode-started sampler handed over to NUTS, because {problem}."]
         draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
         draws.notes[:0] = notes
-        if len(modes) > 1 and modes[1].log_mass > modes[0].log_mass - 3:
+        if count > 1:
             draws.notes.append("The posterior has several modes, between which NUTS may move slowly.")
         return draws
 
@@ -52,19 +56,17 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
 def _mode_started(sampler: Sampler, finish: Callable[[str, Chains], Draws]) -> tuple[Draws | None, str]:
     settings = sampler.settings
     sampler.adapt()
+    if sampler.efficiency < HOPELESS or (settings.may_extend and sampler.missed > _MOST_MISSED):
+        return None, "its proposal could not cover the posterior"
     thin, notes, problem = 0, list[str](), ""
     for _ in range(3):
-        if sampler.efficiency < HOPELESS and not thin:
-            return None, f"only {sampler.efficiency:.1%} of its proposals were useful"
         wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
-        thin = min(_MOST_THIN, max(2 * thin, math.ceil(wanted / max(sampler.efficiency, HOPELESS))))
+        thin = min(_MOST_THIN, max(2 * thin, math.ceil(wanted / sampler.efficiency)))
         draws = finish("mode-started", sampler.run(thin))
         if not settings.may_extend or (found := judge(draws)).verdict == "pass":
             draws.notes += notes
             if thin > 1:
                 draws.notes.append(f"The sampler took {thin} steps for each draw that it kept.")
-            if (count := sum(m.log_mass > sampler.modes[0].log_mass - 5 for m in sampler.modes)) > 1:
-                draws.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
             return draws, ""
         problem = found.problems[0]
         notes.append(f"The sampler refitted its proposal and drew more, because {problem}.")

@@ -10,15 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from howsure.inference.modes import Mode, climb, laplace, search_bound
+from howsure.inference.modes import Mode
 from howsure.inference.proposal import Proposal, effective_size, log_sum
+from howsure.inference.scouts import Scouts
 from howsure.inference.settings import Settings
 from howsure.inference.target import Target
 from howsure.parallel import chunks, progress
 
-HOPELESS = 0.04  # the share of useful proposals below which NUTS is quicker
-_GOOD_ENOUGH = 0.6
-_MOST_COMPONENTS = 8
+HOPELESS = 0.06  # the share of useful proposals below which NUTS is quicker
+HEAVY = 25.0  # a chain would stay about this many steps at a point of this relative weight
+_MOST_COMPONENTS = 12
+_SCOUTS, _MOVES = 16, 5
 
 
 @dataclass
@@ -29,70 +31,101 @@ class Chains:
 
 
 class Sampler:
-    """Keeps every point it has evaluated, and weighs each against all the proposals used so far."""
+    """Keeps every point it has evaluated, and weighs each against all the ways in which it could have come up."""
 
     def __init__(self, target: Target, modes: list[Mode], settings: Settings) -> None:
-        self.target, self.modes, self.settings = target, list(modes), settings
-        self.rng = settings.rng(1)
+        self.target, self.settings, self.rng = target, settings, settings.rng(1)
         self.proposal = Proposal.at_modes(modes)
-        self.efficiency = 0.0
+        self.efficiency, self.missed = 0.0, 0.0  # the share of useful proposals, and of mass at heavy weights
         self._used: list[tuple[Proposal, int]] = []
         self._u, self._values, self._offered = np.empty((0, target.space.size)), np.empty(0), np.empty(0)
+        self._scouted, self._log_evidence = 0, 0.0
 
-    def _evaluate(self, count: int, advance: Callable[[int], None]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """New proposals, their log densities and their log importance weights."""
+    def _keep(self, u: np.ndarray, values: np.ndarray) -> None:
+        offered = log_sum(np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used]))
+        self._u, self._values, self._offered = (
+            np.r_[self._u, u],
+            np.r_[self._values, values],
+            np.r_[self._offered, offered],
+        )
+
+    def _evaluate(self, count: int, advance: Callable[[int], None]) -> tuple[np.ndarray, np.ndarray]:
         u = self.proposal.draw(self.rng, count)
         values = np.empty(count)
         for rows in chunks(count, max(100, 3e8 / self.target.likelihood.cells)):
             values[rows] = self.target.values(u[rows])
             advance(rows.stop - rows.start)
         self._used.append((self.proposal, count))
-        offered = np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used])
-        earlier = np.logaddexp(self._offered, np.log(count) + self.proposal.log_density(self._u))
-        self._u, self._values = np.r_[self._u, u], np.r_[self._values, values]
-        self._offered = np.r_[earlier, log_sum(offered)]
-        log_weights = values - offered[-1] + np.log(count)
-        self.efficiency = effective_size(log_weights) / count
-        return u, values, log_weights
+        self._offered = np.logaddexp(self._offered, np.log(count) + self.proposal.log_density(self._u))
+        self._keep(u, values)
+        return u, values
+
+    def _masses(self) -> np.ndarray:
+        """Each point's share of the posterior. The scouts' points count as offers from the posterior itself."""
+        ratios = self._values - self._offered
+        self._log_evidence = float(np.sort(ratios)[-20:].min() + np.log(100))
+        for _ in range(20):  # bridge sampling's fixed point; the floor on the scouts clips the largest weights
+            masses = 1 / (np.exp(np.minimum(self._log_evidence - ratios, 700)) + max(self._scouted, 15))
+            self._log_evidence += np.log(masses.sum())
+        return masses / masses.sum()
+
+    def _relative(self, u: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Posterior density over proposal density."""
+        return np.exp(np.minimum(values - self._log_evidence - self.proposal.log_density(u), 20))
 
     def refit(self) -> None:
-        log_weights = self._values - self._offered
-        size = self.target.space.size
-        self.proposal = self.proposal.refitted(self._u, log_weights)
-        supported = effective_size(log_weights) / (30 + size * (size + 3))
-        wanted = min(_MOST_COMPONENTS, supported, len(self.proposal.shares) + 2)
-        while self.efficiency < _GOOD_ENOUGH and len(self.proposal.shares) + 1 <= wanted:
-            self.proposal = self.proposal.split(self._u, log_weights).refitted(self._u, log_weights, steps=6)
-        # A heavy point that only the prior's share could have offered marks a hill that the starts missed.
-        heaviest = self._u[np.argmax(log_weights)]
-        if softmax(log_weights).max() > 0.05 and softmax(self.proposal.parts(heaviest[None])[:, 0])[-1] > 0.5:
-            mode = climb(self.target.gradient, heaviest, search_bound(self.target))
-            if all(np.abs(mode.point - known.point).max() > 0.1 for known in self.modes):
-                self.modes.append(laplace(self.target, mode))
-                self.proposal = self.proposal.with_mode(mode)
+        masses = self._masses()
+        useful = np.argsort(-masses)[: min(6000, np.count_nonzero(masses > 1e-7))]
+        u, values, masses = self._u[useful], self._values[useful], masses[useful]
+        counts = masses * effective_size(masses)
+        self.proposal = self.proposal.refitted(u, counts)
+        for _ in range(2):
+            uncovered = masses * (1 - 4 / self._relative(u, values).clip(4))
+            if uncovered.sum() < 0.01 or len(self.proposal.shares) >= _MOST_COMPONENTS:
+                break
+            self.proposal = self.proposal.extended(u, uncovered).refitted(u, counts)
+
+    def _send_scouts(self) -> Scouts:
+        """They set out from well beyond the bulk, so that some roll into neighbouring modes."""
+        outskirts = softmax(0.25 * self._values - self._offered).clip(1e-300, 5 / len(self._u))
+        starts = self.rng.choice(len(self._u), _SCOUTS, replace=False, p=outskirts / outskirts.sum())
+        scouts = Scouts(self.target, self._u[starts], self.rng)
+        scouts.walk(self.proposal.root_near(scouts.points), 3)
+        return scouts
 
     def adapt(self) -> None:
-        """Refit in rounds until most proposals are useful, or more rounds stop helping."""
-        batch = max(300, 50 * self.target.space.size)
-        rounds = max(1, self.settings.tune // batch) if self.settings.tune else 10 if self.settings.may_extend else 4
-        history: list[float] = []
-        with progress("Fitting the proposal", None, self.settings.progressbar) as advance:
-            for _ in range(rounds):
-                self._evaluate(batch, advance)
+        """Refit in rounds, until the proposal covers what the scouts find, or it is plain that it will not."""
+        target, settings = self.target, self.settings
+        batch = max(300, 50 * target.space.size, min(2000, 5_000_000 // target.likelihood.cells))
+        rounds = max(2, settings.tune // batch) if settings.tune else 12 if settings.may_extend else 3
+        scouts, seen = None, list[np.ndarray]()
+        with progress("Fitting the proposal", None, settings.progressbar) as advance:
+            for done in range(1, rounds + 1):
+                u, values = self._evaluate(batch, advance)
+                offered = effective_size(softmax(values - self.proposal.log_density(u))) / batch
+                if done > 1:
+                    scouts = scouts or self._send_scouts()
+                    found = scouts.walk(self.proposal.root_near(scouts.points), _MOVES)
+                    self._keep(*found)
+                    self._scouted += len(found[0])
+                    self._masses()
+                    seen.append(self._relative(*found))
+                    recent = np.concatenate(seen[-2:])
+                    self.missed = float(np.mean(recent > HEAVY))
+                    self.efficiency = min(1 / np.mean(recent.clip(max=4 * HEAVY)), 1.0)
                 self.refit()
-                history.append(self.efficiency)
-                settled = len(history) >= 4 and self.efficiency > 0.3 and self.efficiency < 1.1 * max(history[:-1])
-                if not self.settings.tune and ((len(history) >= 2 and self.efficiency > _GOOD_ENOUGH) or settled):
+                covered = done > 2 and self.missed == 0 and (self.efficiency > 0.25 or done > 5)
+                if not settings.tune and (covered or (done > 3 and max(offered, self.efficiency) < HOPELESS)):
                     break
-        self.efficiency = max(history[-2:])
 
     def run(self, thin: int) -> Chains:
         chains, draws = self.settings.chains, self.settings.draws
         # Each chain starts from its own importance-resampled point, so none needs to warm up.
-        first = self.rng.choice(len(self._u), chains, p=softmax(self._values - self._offered))
+        first = self.rng.choice(len(self._u), chains, p=self._masses())
         start, start_values = self._u[first], self._values[first]
         with progress("Sampling", chains * draws * thin, self.settings.progressbar) as advance:
-            u, values, log_weights = self._evaluate(chains * draws * thin, advance)
+            u, values = self._evaluate(chains * draws * thin, advance)
+        log_weights = values - self.proposal.log_density(u)
         weights = np.r_[start_values - self.proposal.log_density(start), log_weights].tolist()
         hurdles = np.log(self.rng.random(len(weights))).tolist()
         states = np.empty((chains, draws * thin), dtype=int)
@@ -105,13 +138,17 @@ class Sampler:
             states[chain] = path
         moved = states != np.c_[np.arange(chains), states[:, :-1]]
         kept = states[:, thin - 1 :: thin]
-        stats = {"lp": np.r_[start_values, values][kept], "acceptance_rate": moved.reshape(chains, draws, thin).mean(-1)}
+        stats = {
+            "lp": np.r_[start_values, values][kept],
+            "acceptance_rate": moved.reshape(chains, draws, thin).mean(-1),
+        }
         return Chains(np.r_[start, u][kept], stats, _pareto_k(log_weights))
 
 
 def _pareto_k(log_weights: np.ndarray) -> float | None:
+    """None when no weight is heavy: the fit to the tail of such even weights is noise."""
     from arviz_stats.base import array_stats
 
-    if len(log_weights) < 100:
+    if len(log_weights) < 100 or softmax(log_weights).max() * len(log_weights) < HEAVY:
         return None
     return float(array_stats.psislw(-np.maximum(log_weights - log_weights.max(), -700))[1])

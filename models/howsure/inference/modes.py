@@ -26,7 +26,10 @@ class Mode:
 
 
 def climb(
-    gradient: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, bound: np.ndarray, tight: bool = False
+    gradient: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    start: np.ndarray,
+    bound: np.ndarray,
+    tight: bool = False,
 ) -> Mode:
     """L-BFGS uphill within ±bound, to about 0.001 nats or, if `tight`, as far as rounding allows."""
     from scipy.optimize import minimize
@@ -56,7 +59,11 @@ def climb(
 
 
 def search_bound(target: Target) -> np.ndarray:
-    return np.maximum(REACH / np.minimum(target.space.scale, 3.0), 8.0) if not target.prior else np.full(target.space.size, 1e3)
+    return (
+        np.maximum(REACH / np.minimum(target.space.scale, 3.0), 8.0)
+        if not target.prior
+        else np.full(target.space.size, 1e3)
+    )
 
 
 def laplace(target: Target, mode: Mode) -> Mode:

@@ -29,7 +29,9 @@ def declare(name: str, priors: Sequence[Any], dims: Sequence[str]) -> Any:
         return pm.Deterministic(name, pt.as_tensor(np.float64(prior)))
     groups: dict[Any, list[int]] = {}
     for position, prior in enumerate(priors):
-        groups.setdefault((prior.name, *sorted(prior.arguments)) if isinstance(prior, Prior) else None, []).append(position)
+        groups.setdefault((prior.name, *sorted(prior.arguments)) if isinstance(prior, Prior) else None, []).append(
+            position
+        )
     model = pm.modelcontext(None)
     leading = tuple(len(model.coords[dim]) for dim in dims[:-1])
     parts = []
@@ -96,7 +98,9 @@ def model_mode(model: Any, jacobian: bool, rng: np.random.Generator) -> dict[str
     named = [*model.free_RVs, *model.deterministics]
     logp = model.logp(jacobian=jacobian)
     density = pm.pytensorf.compile(variables, [logp, *pt.grad(logp, variables)], mode="FAST_COMPILE")
-    read = pm.pytensorf.compile(variables, model.replace_rvs_by_values(named), mode="FAST_COMPILE", on_unused_input="ignore")
+    read = pm.pytensorf.compile(
+        variables, model.replace_rvs_by_values(named), mode="FAST_COMPILE", on_unused_input="ignore"
+    )
     origin = np.concatenate([start[v.name].ravel() for v in variables])
     ends = np.cumsum([start[v.name].size for v in variables])[:-1]
 
@@ -122,5 +126,7 @@ def model_mode(model: Any, jacobian: bool, rng: np.random.Generator) -> dict[str
             z = z + scale * mode.point
         return mode.value, z
 
-    _, best = max((ascend(origin + jitter * rng.standard_normal(len(origin))) for jitter in (0, 0.5, 1)), key=lambda r: r[0])
+    _, best = max(
+        (ascend(origin + jitter * rng.standard_normal(len(origin))) for jitter in (0, 0.5, 1)), key=lambda r: r[0]
+    )
     return {variable.name: value for variable, value in zip(named, read(*unpack(best)))}

@@ -30,7 +30,9 @@ class Settings:
         require_choice("method", self.method, METHODS)
         for name in ("draws", "chains", "tune", "cores"):
             value = getattr(self, name)
-            if not (isinstance(value, Integral) and int(value) > 0) and (value is not None or name in ("draws", "chains")):
+            if not (isinstance(value, Integral) and int(value) > 0) and (
+                value is not None or name in ("draws", "chains")
+            ):
                 raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
         for name in ("ci_prob", "target_accept"):
             value = getattr(self, name)
@@ -40,6 +42,10 @@ class Settings:
     @property
     def is_point(self) -> bool:
         return self.method in ("map", "mle")
+
+    @property
+    def label(self) -> str:
+        return self.method.upper() if self.is_point else "full Bayes"
 
     @property
     def may_extend(self) -> bool:

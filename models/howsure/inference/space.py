@@ -45,7 +45,9 @@ class Parameter:
 
 def check_scalar_prior(label: str, prior: Spec, positive: bool, may_be_zero: bool = False) -> None:
     if isinstance(prior, list | dict) or (isinstance(prior, Prior) and prior.name == "Dirichlet"):
-        raise InputError(f"{label} takes one number or a distribution of one number. Write name[column] for one column.")
+        raise InputError(
+            f"{label} takes one number or a distribution of one number. Write name[column] for one column."
+        )
     if isinstance(prior, Prior):
         if positive and prior.name in ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel", "SkewNormal"):
             raise InputError(f"{label} is positive, but {prior} is not. Use LogNormal, Gamma or HalfNormal.")
@@ -119,7 +121,9 @@ class Space:
             j: (prior.name, tuple(prior.arguments.items())) for j, prior in enumerate(priors) if not prior.is_standard
         }
         rows = [
-            (0, 0, 0, (other := _compile(*self._others[j])).centre, other.scale) if j in self._others else _coefficients(p)
+            (0, 0, 0, (other := _compile(*self._others[j])).centre, other.scale)
+            if j in self._others
+            else _coefficients(p)
             for j, p in enumerate(priors)
         ]
         self._a, self._b, self._c, self.centre, self.scale = np.array(rows, dtype=float).reshape(-1, 5).T

@@ -109,7 +109,9 @@ def cross_validated(
         held = folds == fold
         # A row that stands for many keeps all its other copies in the fit.
         remaining = weights - held * left_out.weights
-        rows = rng.permutation(np.flatnonzero(remaining > 0))[: max(1000, min(MOST_ROWS, _MOST_CELLS // evidence[0].size))]
+        rows = rng.permutation(np.flatnonzero(remaining > 0))[
+            : max(1000, min(MOST_ROWS, _MOST_CELLS // evidence[0].size))
+        ]
         likelihood = Evidence.of(state, evidence[rows], left_out.labels[rows], remaining[rows])
         mode = fit_weights(likelihood, parameters, point).draws.values["weight"][0]
         result[held] = weighted(log_share[held], evidence[held], mode)

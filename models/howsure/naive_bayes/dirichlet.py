@@ -29,7 +29,9 @@ def concentration(label: str, spec: Any, levels: list[str]) -> np.ndarray:
     if isinstance(numbers, dict):
         found = dict(zip(frames.level_codes(pd.Series(list(numbers)), levels), numbers.values()))
         if absent := [level for j, level in enumerate(levels) if j not in found]:
-            raise InputError(f"{label} gives no number for {listed(absent)}. It needs one for each of {listed(levels)}.")
+            raise InputError(
+                f"{label} gives no number for {listed(absent)}. It needs one for each of {listed(levels)}."
+            )
         numbers = [found[j] for j in range(len(levels))]
     if isinstance(numbers, list) and len(numbers) != len(levels):
         raise InputError(f"{label} has {len(numbers)} numbers, but needs one for each of {listed(levels)}.")
@@ -70,7 +72,9 @@ class Dirichlet(Family):
         self.sums = np.add.reduceat(self.posterior, self.starts, axis=1)
         self.dim = variable.replace("levels", "level").replace("words", "word")
         self.dims, self.free = {variable: ["class", self.dim]}, {variable: self.is_free}
-        self.coords = {self.dim: [f"{name}={level}" for name, levels in zip(self.names, self.levels) for level in levels]}
+        self.coords = {
+            self.dim: [f"{name}={level}" for name, levels in zip(self.names, self.levels) for level in levels]
+        }
 
     def encode(self, frame: pd.DataFrame) -> sparse.csr_array:
         if self.is_text:
@@ -106,7 +110,9 @@ class Dirichlet(Family):
             if self.estimate == "predictive":
                 result = into_cells @ _log_rising(a, x) - _log_rising(sums, lengths)
             else:
-                result = into_cells @ (x[:, None] * np.log(np.where(x[:, None] > 0, a, 1))) - lengths[:, None] * np.log(sums)
+                result = into_cells @ (x[:, None] * np.log(np.where(x[:, None] > 0, a, 1))) - lengths[:, None] * np.log(
+                    sums
+                )
                 uniform = -lengths * np.tile(np.log(np.bincount(self.owner)), data.shape[0])
                 result = np.where(sums > 1e-9, result, uniform[:, None])
         return result.reshape(data.shape[0], len(self.names), len(self.counts)).transpose(0, 2, 1)
@@ -125,8 +131,14 @@ class Dirichlet(Family):
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         if self.estimate != "predictive":
             return {self.variable: self.probabilities()[None]}
-        gammas = rng.standard_gamma(self.posterior, (count, *self.posterior.shape)).clip(1e-280)
-        gammas[..., ~self.is_free] = self.posterior[:, ~self.is_free]
+        return self._draw(self.posterior, rng, count)
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        return self._draw(np.broadcast_to(self.alpha, self.counts.shape), rng, count)
+
+    def _draw(self, weights: np.ndarray, rng: np.random.Generator, count: int) -> Values:
+        gammas = rng.standard_gamma(weights, (count, *weights.shape)).clip(1e-280)
+        gammas[..., ~self.is_free] = weights[:, ~self.is_free]
         gammas /= np.add.reduceat(gammas, self.starts, axis=2)[..., self.owner]
         return {self.variable: gammas}
 
@@ -158,7 +170,9 @@ class LargeDirichlet(Dirichlet):
     that a row touches are drawn, and a row's draws do not depend on which rows come with it.
     """
 
-    def __init__(self, variable: str, tallies: dict[str, Counts], priors: list[Any], estimate: str, seed: list[int]) -> None:
+    def __init__(
+        self, variable: str, tallies: dict[str, Counts], priors: list[Any], estimate: str, seed: list[int]
+    ) -> None:
         super().__init__(variable, tallies, priors, estimate)
         self.dims, self.free, self.seed = {}, {}, seed
         # Common levels share blocks, so that a few rows touch few of them.

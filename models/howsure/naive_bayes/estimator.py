@@ -76,7 +76,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
         self.random_state, self.progressbar = random_state, progressbar
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Sequence[Any] = ()) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = ()) -> Self:
         """X is a table, or a Dask DataFrame. `y` and `sample_weight` are columns, or the names of columns of X.
 
         Weights are frequencies. `classes` adds classes that the rows may lack.
@@ -107,7 +107,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
     def _asked(self, names: list[str]) -> dict[str, str]:
         if self.features is not None and not isinstance(self.features, Mapping):
-            raise InputError(f"features must map columns to families, such as {{'ward': 'categorical'}}, not be {self.features!r}.")
+            raise InputError(
+                f"features must map columns to families, such as {{'ward': 'categorical'}}, not be {self.features!r}."
+            )
         for kind in (self.features or {}).values():
             require_choice("feature family", kind, FAMILIES)
         return {column_name(name, names): kind for name, kind in (self.features or {}).items()}
@@ -166,7 +168,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
         columns = {p: [n for n in table.names if p in PARAMETERS.get(possible.get(n, ""), ()) or n in left_out]
                    for group in PARAMETERS.values() for p in group}  # fmt: skip
         columns = {"class_share": []} | {name: names for name, names in columns.items() if names}
-        book = PriorBook(self.priors, columns | ({"temperature": [], "relative_weight": table.names} if self.calibrate else {}))
+        book = PriorBook(
+            self.priors, columns | ({"temperature": [], "relative_weight": table.names} if self.calibrate else {})
+        )
         estimate = "flat map" if settings.method == "map" and not settings.jacobian else settings.method
         priors = resolve_priors(tally, kinds, book, settings.method != "mle")
         state = NBState(tally, kinds, priors, estimate if settings.is_point else "predictive", settings.seed)
@@ -180,10 +184,16 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
             if estimate in ("mle", "flat map"):
                 raise InputError("Calibration needs finite evidence, which mle and jacobian=False do not give.")
-            likelihood = calibration.training_evidence(Predictor(state, lambda: draws or state.draws(settings), settings.cores))
-            state.calibration = calibration.fit_weights(likelihood, calibration.weight_parameters(state.features, book), settings)
+            likelihood = calibration.training_evidence(
+                Predictor(state, lambda: draws or state.draws(settings), settings.cores)
+            )
+            state.calibration = calibration.fit_weights(
+                likelihood, calibration.weight_parameters(state.features, book), settings
+            )
         counted = {"empty_cells": tally.empty_cells, "rows_given": tally.rows_given, "rows_used": tally.rows_used}
         self._adopt(replace(table, kinds=kinds, left_out=left_out, **counted), settings, state, draws)
+        if not partial:
+            self._warn_unless_converged([draws, state.calibration and state.calibration.draws])
         return self
 
     def _adopt(self, table: TrainingTable, settings: Settings, state: Any, draws: Draws | None) -> None:
@@ -201,7 +211,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
     def _make_draws(self) -> Draws:
         draws = self.state_.draws(self.settings_)
         if collapses := self.state_.collapses():
-            draws.warnings.append(f"The estimate collapsed, and rules out what it has not seen: {listed(collapses, 5)}.")
+            draws.warnings.append(
+                f"The estimate collapsed, and rules out what it has not seen: {listed(collapses, 5)}."
+            )
         return draws
 
     def _pymc(self) -> Any:
@@ -227,7 +239,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
         from howsure.naive_bayes.calibration import training_evidence
 
         stage = self._calibration()
-        return self._cached("calibration", lambda: self._pymc().calibration_model(stage, training_evidence(self._predictor())))
+        return self._cached(
+            "calibration", lambda: self._pymc().calibration_model(stage, training_evidence(self._predictor()))
+        )
 
     def _calibration(self) -> Any:
         self._require_fit()
@@ -263,7 +277,11 @@ class NaiveBayes(ClassifierMixin, Estimator):
         lower[impossible] = upper[impossible] = aleatoric[impossible] = np.nan
         columns: dict[str, Any] = {"prediction": self.classes_[log_proba.argmax(axis=1)]}
         for k, name in enumerate(self.state_.classes):
-            columns |= {f"p[{name}]": np.exp(log_proba[:, k]), f"lower[{name}]": lower[:, k], f"upper[{name}]": upper[:, k]}
+            columns |= {
+                f"p[{name}]": np.exp(log_proba[:, k]),
+                f"lower[{name}]": lower[:, k],
+                f"upper[{name}]": upper[:, k],
+            }
         notes = self._predictor().notes(frame)
         notes[impossible] += "; impossible in every class under this estimate, so these are the class shares"
         note = pd.array([note[2:] for note in notes], dtype="str")
@@ -277,7 +295,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """log p(y | x, training data) for each row: -inf for a label that the fit lacks, NaN for an empty one."""
         log_proba = self._predictor().log_proba(self._align(X))
         codes = frames.level_codes(frames.as_column(y, "y", len(log_proba)), self.state_.classes)
-        return np.select([codes >= 0, codes == frames.UNSEEN], [log_proba[np.arange(len(codes)), codes.clip(0)], -np.inf], np.nan)
+        return np.select(
+            [codes >= 0, codes == frames.UNSEEN], [log_proba[np.arange(len(codes)), codes.clip(0)], -np.inf], np.nan
+        )
 
     def explain(self, X: Any, row: int = 0, classes: Sequence[Any] | None = None) -> Explanation:
         """The evidence for one class against another in the row at position `row`; by default the top two."""
@@ -292,7 +312,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             if codes.min() < 0:
                 raise unknown("class", classes[codes.argmin()], self.state_.classes)
             pair = (codes[0], codes[1])
-        return explain_row(self._predictor(), frame.iloc[[row]], pair, self.settings_.tails)
+        return explain_row(self._predictor(), frame.iloc[[row]], pair, self.settings_)
 
     def loo(self, calibrate: bool | None = None) -> "LeaveOneOut":
         """Leave-one-out of p(y | x) on the rows that the fit holds; exact under conjugate priors.
@@ -308,13 +328,49 @@ class NaiveBayes(ClassifierMixin, Estimator):
         if calibrate and parameters is None and state.features:
             parameters = weight_parameters(state.features, PriorBook(None, {}))
         rows = state.tally.sample, state.tally.marks
-        return self._cached(f"loo {bool(parameters)}", lambda: leave_one_out(self._predictor(), *rows, parameters, self.settings_))
+        return self._cached(
+            f"loo {bool(parameters)}", lambda: leave_one_out(self._predictor(), *rows, parameters, self.settings_)
+        )
 
     def to_arviz(self) -> Any:
         """The posterior, thinned, with log p(y | x, draw) and replicated labels for a sample of rows."""
         from howsure.naive_bayes.loo import arviz_tree
 
-        return arviz_tree(self._predictor(), self.settings_)
+        return self._with_prior(arviz_tree(self._predictor(), self.settings_))
+
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        drawn: dict[str, np.ndarray] = {}
+        for family in (self.state_.shares, *self.state_.families):
+            drawn |= family.draw_prior(rng, count) if family.dims else {}
+        values = {name: drawn[name].reshape(1, count, *old.shape[2:]) for name, old in self.draws_.values.items()}
+        return replace(self.draws_, values=values, stats={})
+
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        values = values | {"class_share": values["class_share"][:, None]}
+        families = [family for family in (self.state_.shares, *self.state_.families) if family.dims]
+        likelihood = [family.log_likelihood(values).sum(axis=(1, 2)) for family in families]
+        return np.sum([family.log_prior(values) for family in families], axis=0), np.sum(likelihood, axis=0)
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, **changes: Any) -> Self:
+        """A new fit to other rows of the same table, with this fit's classes and kinds, and any changed settings."""
+        kinds = {name: "gaussian" if kind == "date" else kind for name, kind in self.table_.kinds.items()}
+        frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
+        return self._copy(features=kinds, **changes).fit(frame, y, sample_weight, self.classes_)
+
+    def with_method(self, method: str, **changes: Any) -> Self:
+        """The same model on the same statistics by another method, with any changed settings."""
+        self._require_fit()
+        other = self._copy(method=method, **changes)
+        return other._finish(self.table_, self.state_.tally, other._settings())
+
+    def _copy(self, **changes: Any) -> Self:
+        other = super()._copy(**changes)
+        if other.method == "mle" or not other.calibrate or (other.method == "map" and not other.jacobian):
+            priors = {
+                k: v for k, v in (other.priors or {}).items() if not k.startswith(("temperature", "relative_weight"))
+            }
+            other.set_params(calibrate=False, priors=priors or None)
+        return other
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
         """The rows that the fit holds, as X, y and weights: all of a small table, a seeded sample of a large one."""
@@ -322,21 +378,29 @@ class NaiveBayes(ClassifierMixin, Estimator):
         marks = self.state_.tally.marks
         y = pd.Series(self.classes_[marks["label"]], name=self.table_.target)
         X = self.state_.tally.sample.reindex(columns=self.table_.names)
-        return X.set_axis(marks["position"].to_numpy()), y.set_axis(marks["position"].to_numpy()), marks["weight"].to_numpy()
+        return (
+            X.set_axis(marks["position"].to_numpy()),
+            y.set_axis(marks["position"].to_numpy()),
+            marks["weight"].to_numpy(),
+        )
 
     @property
     def priors_(self) -> dict[str, Any]:
         """Every parameter's final prior or fixed value, in the form that `priors` takes."""
         self._require_fit()
         state = self.state_
-        found = {f"{p}[{name}]" if name else p: spec for p, specs in state.priors.items() for name, spec in specs.items()}
+        found = {
+            f"{p}[{name}]" if name else p: spec for p, specs in state.priors.items() for name, spec in specs.items()
+        }
         weights = state.calibration.parameters if state.calibration else []
         return found | {name: prior for p in weights for name, prior in zip(p.element_names(), p.priors)}
 
     def prior_table(self) -> pd.DataFrame:
         """The final priors in words."""
         texts = {
-            name: f"Normal(mu={spec['mu']:.6g}, variance / mean_strength)" if isinstance(spec, Prior) and spec.is_centre else describe(spec)
+            name: f"Normal(mu={spec['mu']:.6g}, variance / mean_strength)"
+            if isinstance(spec, Prior) and spec.is_centre
+            else describe(spec)
             for name, spec in self.priors_.items()
         }
         return pd.DataFrame({"prior": texts}).rename_axis("parameter")
@@ -346,7 +410,11 @@ def _require_something_to_learn(target: str, tally: Tally, kinds: dict[str, str]
     if not tally.rows_used:
         raise InputError(f"The table has no rows with a value of {target!r} and a weight above zero.")
     if len(tally.classes) < 2:
-        raise InputError(f"The target {target!r} has one value, {tally.classes[0]!r}: with one class there is nothing to tell apart.")
+        raise InputError(
+            f"The target {target!r} has one value, {tally.classes[0]!r}: with one class there is nothing to tell apart."
+        )
     if not kinds and any(reason.startswith("looks") for reason in left_out.values()):
         reasons = listed(f"{name} {reason}" for name, reason in left_out.items())
-        raise InputError(f"No column can serve as a feature: {reasons}. Name one with --text or --categorical (features=).")
+        raise InputError(
+            f"No column can serve as a feature: {reasons}. Name one with --text or --categorical (features=)."
+        )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from howsure.inference.settings import Settings
 from howsure.naive_bayes.prediction import Predictor
 
 PRIOR, REMAINDER = "(class shares)", "(remainder)"
@@ -19,6 +20,7 @@ class Explanation:
     log_odds: float
     table: pd.DataFrame
     ci_prob: float
+    method: str
 
     def plot(self) -> Any:
         from howsure import plots
@@ -39,7 +41,7 @@ class Explanation:
 
 
 def explain_row(
-    predictor: Predictor, row: pd.DataFrame, pair: tuple[int, int] | None, tails: tuple[float, float]
+    predictor: Predictor, row: pd.DataFrame, pair: tuple[int, int] | None, settings: Settings
 ) -> Explanation:
     state = predictor.state
     log_proba = predictor.log_proba(row)[0]
@@ -55,11 +57,12 @@ def explain_row(
             predictor.log_share[a] - predictor.log_share[b],
             (evidence[a] - evidence[b]) * predictor.weight_draws().mean(axis=0),
         ]
-        lower, upper = np.quantile(drawn, tails, axis=1) if drawn.shape[1] > 1 else (terms, terms)
+        lower, upper = np.quantile(drawn, settings.tails, axis=1) if drawn.shape[1] > 1 else (terms, terms)
         log_odds = float(log_proba[a] - log_proba[b])
     values = ["", *("" if pd.isna(value := row[name].iloc[0]) else str(value) for name in state.features)]
     table = pd.DataFrame({"value": values, "evidence": terms, "lower": lower, "upper": upper}, [PRIOR, *state.features])
     table = table.iloc[np.r_[0, 1 + np.argsort(-np.abs(terms[1:]), kind="stable")]]
     if state.calibration is not None:  # averaging over the weights does not factorise
         table.loc[REMAINDER] = ["", log_odds - terms.sum(), np.nan, np.nan]
-    return Explanation((state.classes[a], state.classes[b]), log_odds, table.rename_axis("term"), tails[1] - tails[0])
+    classes = state.classes[a], state.classes[b]
+    return Explanation(classes, log_odds, table.rename_axis("term"), settings.ci_prob, settings.label)

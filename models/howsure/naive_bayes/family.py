@@ -47,6 +47,9 @@ class Family:
         """Exact posterior draws, or the one point estimate."""
         raise NotImplementedError
 
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        raise NotImplementedError
+
     def by_feature(self, values: Values, data: Any) -> np.ndarray:
         """(n, K, F, S) log p(cell | class, draw)."""
         raise NotImplementedError

@@ -25,7 +25,12 @@ class JointTable:
     """
 
     def __init__(
-        self, table: Any, weights: np.ndarray, counted: bool = True, concentration: float | None = None, ci_prob: float = 0.95
+        self,
+        table: Any,
+        weights: np.ndarray,
+        counted: bool = True,
+        concentration: float | None = None,
+        ci_prob: float = 0.95,
     ) -> None:
         frame = frames.as_frame(table)
         self.levels = {str(name): sorted(frames.factorize(column)[1]) for name, column in frame.items()}
@@ -54,7 +59,9 @@ class JointTable:
         return cls(*_without(table, count), **options)
 
     @classmethod
-    def from_probabilities(cls, table: Any, probability: str, total: float | None = None, **options: Any) -> "JointTable":
+    def from_probabilities(
+        cls, table: Any, probability: str, total: float | None = None, **options: Any
+    ) -> "JointTable":
         """Stated probabilities, which may be rounded. With the `total` number of cases they have a posterior."""
         frame, p = _without(table, probability)
         if abs(p.sum() - 1) > 0.02:

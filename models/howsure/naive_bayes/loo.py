@@ -1,13 +1,12 @@
 """Leave-one-out of p(class | features), and the groups that let ArviZ estimate the same."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from howsure.inference.draws import Draws, group
+from howsure.inference.draws import group
 from howsure.inference.elpd import LeaveOneOut
 from howsure.inference.settings import Settings
 from howsure.inference.space import Parameter
@@ -22,7 +21,11 @@ ARVIZ_ROWS = 2000
 
 
 def leave_one_out(
-    predictor: Predictor, frame: pd.DataFrame, marks: pd.DataFrame, calibrate: list[Parameter] | None, settings: Settings
+    predictor: Predictor,
+    frame: pd.DataFrame,
+    marks: pd.DataFrame,
+    calibrate: list[Parameter] | None,
+    settings: Settings,
 ) -> LeaveOneOut:
     """`marks` has each row's position, label and weight. `calibrate` holds the priors of weights to cross-validate."""
     state = predictor.state
@@ -33,7 +36,9 @@ def leave_one_out(
     with np.errstate(divide="ignore"):
         log_share = np.log(np.where(shares > 1e-9, shares, 0))
     parts, pareto_k = [], []
-    for rows in chunks(len(labels), len(labels) if calibrate else 2e7 / (len(state.classes) * (len(state.features) + 1))):
+    for rows in chunks(
+        len(labels), len(labels) if calibrate else 2e7 / (len(state.classes) * (len(state.features) + 1))
+    ):
         left_out = LeftOut(labels[rows], taken[rows])
         evidence, k = predictor.leave_one_out(frame.iloc[rows], left_out)
         pareto_k.append(k)
@@ -72,22 +77,6 @@ def unit_rows(state: NBState, most: int, rng: np.random.Generator) -> tuple[pd.D
     return state.tally.sample.iloc[rows], state.tally.marks["label"].to_numpy()[rows]
 
 
-def prior_draws(state: NBState, settings: Settings) -> Draws | None:
-    """Exact draws from the same model without its data. None where the priors are not conjugate, or there are none."""
-    if settings.method == "mle" or not all(family.conjugate for family in state.families):
-        return None
-    tally = state.tally
-    # Shrinking the weights to nothing keeps the levels and the scale of each column.
-    empty = replace(
-        tally,
-        weights=tally.weights * 0,
-        moments=replace(tally.moments, n=tally.moments.n * 1e-200, m2=tally.moments.m2 * 1e-200),
-        counts={name: replace(c, counts=c.counts * 0) for name, c in tally.counts.items() if c.counts is not None},
-    )
-    blank = replace(state, tally=empty, estimate="predictive", calibration=None)
-    return blank.draws(replace(settings, method="sample", chains=1, draws=1000, seed=settings.seed + 1))
-
-
 def arviz_tree(predictor: Predictor, settings: Settings) -> Any:
     """The likelihood is log p(label | features, draw), which is what scores a classifier."""
     import xarray as xr
@@ -102,6 +91,4 @@ def arviz_tree(predictor: Predictor, settings: Settings) -> Any:
     for name, values in arrays.items():
         tree[name] = group({"y": (["row"], values.T.reshape(draws.shape[0], -1, len(p)))}, {})
     tree["observed_data"] = xr.Dataset({"y": ("row", labels)}, coords={"row": np.arange(len(p))})
-    if (prior := prior_draws(predictor.state, settings)) is not None:
-        tree["prior"] = prior.tree()["posterior"]
     return tree

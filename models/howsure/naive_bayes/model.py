@@ -36,7 +36,10 @@ def _dirichlet(family: Dirichlet, model: pm.Model) -> Any:
         if not size:
             parts.append(pt.as_tensor(family.probabilities()[:, places]))
             continue
-        inner = {f"{name}_of_{size}_column": [family.names[j] for j in columns], f"{name}_of_{size}_position": range(size)}
+        inner = {
+            f"{name}_of_{size}_column": [family.names[j] for j in columns],
+            f"{name}_of_{size}_position": range(size),
+        }
         model.add_coords(inner)
         block = pm.Dirichlet(f"{name}_of_{size}", a=family.alpha[places].reshape(-1, size), dims=("class", *inner))
         parts.append(block.reshape((classes, len(places))))
@@ -56,12 +59,16 @@ def _numeric(family: Numeric, model: pm.Model) -> dict[str, Any]:
     if len(tied) == len(specs):
         return values | {"mean": pm.Normal("mean", centre, sd, dims=dims)}
     rest = np.setdiff1d(np.arange(len(specs)), tied)
-    model.add_coords({"conjugate_feature": [family.names[j] for j in tied], "other_feature": [family.names[j] for j in rest]})
+    model.add_coords(
+        {"conjugate_feature": [family.names[j] for j in tied], "other_feature": [family.names[j] for j in rest]}
+    )
     parts = [
         pm.Normal("conjugate_mean", centre, sd[:, tied], dims=("class", "conjugate_feature")),
         declare("other_mean", [specs[j] for j in rest], ["class", "other_feature"]),
     ]
-    return values | {"mean": pm.Deterministic("mean", pt.concatenate(parts, axis=1)[:, np.argsort([*tied, *rest])], dims=dims)}
+    return values | {
+        "mean": pm.Deterministic("mean", pt.concatenate(parts, axis=1)[:, np.argsort([*tied, *rest])], dims=dims)
+    }
 
 
 def _priors(state: NBState, families: list[Family]) -> tuple[pm.Model, dict[str, Any]]:
@@ -114,7 +121,12 @@ def plain_model(state: NBState) -> pm.Model:
                     continue
                 seen = np.flatnonzero(~np.isnan(data[:, j]))
                 if isinstance(family, Gaussian):
-                    pm.Normal(name, values["mean"][y[seen], j], pt.sqrt(values["variance"][y[seen], j]), observed=data[seen, j])
+                    pm.Normal(
+                        name,
+                        values["mean"][y[seen], j],
+                        pt.sqrt(values["variance"][y[seen], j]),
+                        observed=data[seen, j],
+                    )
                 else:
                     pm.Poisson(name, values["rate"][y[seen], j], observed=data[seen, j])
     return model
@@ -135,10 +147,15 @@ def _start_near_data(model: pm.Model, families: list[Family]) -> dict[str, np.nd
         data, unbounded = family.moments, ("Normal", "StudentT", "Cauchy", "Laplace")
         near = {
             "mean": (np.where(data.n > 0, data.mean, family.pooled.mean), unbounded),
-            "variance": ((data.m2 + family.spread**2) / (data.n + 1), ("InverseGamma", "Gamma", "LogNormal", "HalfNormal")),
+            "variance": (
+                (data.m2 + family.spread**2) / (data.n + 1),
+                ("InverseGamma", "Gamma", "LogNormal", "HalfNormal"),
+            ),
         }
         for name, (value, allowed) in near.items():
-            if model[name] in model.free_RVs and all(isinstance(p, Prior) and p.name in allowed for p in family.priors[name]):
+            if model[name] in model.free_RVs and all(
+                isinstance(p, Prior) and p.name in allowed for p in family.priors[name]
+            ):
                 starts[name] = value
     return starts
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, gammaln, xlogy
 
-from howsure.inference.space import Parameter, log_prior
+from howsure.inference.space import Parameter, Space, log_prior
 from howsure.naive_bayes.family import FIXED_WEIGHT, Family, LeftOut, Values
 from howsure.naive_bayes.tally import Moments, numeric_matrix, refuse_infinite, refuse_non_counts
 from howsure.priors import Prior
@@ -50,7 +50,9 @@ class Numeric(Family):
 
     def _score(self, moments: Moments, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            score = self.predictive(moments, x) if self.estimate == "predictive" else self.density(self.point(moments), x)
+            score = (
+                self.predictive(moments, x) if self.estimate == "predictive" else self.density(self.point(moments), x)
+            )
         return np.where(np.isnan(x), 0, score)
 
     def evidence(self, data: np.ndarray, left_out: LeftOut | None = None) -> np.ndarray:
@@ -63,7 +65,9 @@ class Numeric(Family):
     def by_feature(self, values: Values, data: np.ndarray) -> np.ndarray:
         x = data[:, None, :, None]
         with np.errstate(all="ignore"):
-            return np.where(np.isnan(x), 0, self.density({name: np.moveaxis(values[name], 0, -1) for name in self.dims}, x))
+            return np.where(
+                np.isnan(x), 0, self.density({name: np.moveaxis(values[name], 0, -1) for name in self.dims}, x)
+            )
 
     def summed(self, values: Values, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         design, parts = self.linear_form(values)
@@ -71,13 +75,21 @@ class Numeric(Family):
         flat = np.ascontiguousarray(coefficients.reshape(len(coefficients), -1))
         return lambda x: (np.nan_to_num(np.hstack(design(x))) @ flat).reshape(len(x), *coefficients.shape[1:])
 
+    def _independent(self, name: str) -> list[Parameter]:
+        """A variable's priors, with a constant in place of each one that depends on the variance."""
+        specs = [spec["mu"] if isinstance(spec, Prior) and spec.is_centre else spec for spec in self.priors[name]]
+        return [Parameter(name, specs, positive=False)]
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        shape = (count, *self.moments.n.shape)
+        return {n: Space(self._independent(n)).draw_prior(rng, count * shape[1])[n].reshape(shape) for n in self.priors}
+
     def log_prior(self, values: Values) -> np.ndarray:
         total = 0.0
         for name in self.dims:
             count, classes, _ = values[name].shape
-            specs = [1.0 if isinstance(spec, Prior) and spec.is_centre else spec for spec in self.priors[name]]
             theta = {name: values[name].reshape(count * classes, -1)}
-            total += log_prior([Parameter(name, specs, positive=False)], theta).reshape(count, -1).sum(axis=1)
+            total += log_prior(self._independent(name), theta).reshape(count, -1).sum(axis=1)
         return np.asarray(total)
 
 
@@ -91,7 +103,9 @@ class Gaussian(Numeric):
         self.pooled = moments.pooled()
         self.spread = np.sqrt(self.pooled.m2 / self.pooled.n)
         self.tied = np.array([isinstance(spec, Prior) and spec.is_centre for spec in priors["mean"]])
-        rows = [self._conjugate_form(*specs) for specs in zip(priors["mean"], priors["mean_strength"], priors["variance"])]
+        rows = [
+            self._conjugate_form(*specs) for specs in zip(priors["mean"], priors["mean_strength"], priors["variance"])
+        ]
         self.conjugate = None not in rows
         if self.conjugate:
             self.centre, self.strength, self.alpha, self.beta = np.array(rows).T
@@ -115,7 +129,9 @@ class Gaussian(Numeric):
     def _update(self, data: Moments) -> tuple[np.ndarray, ...]:
         strength = self.strength + data.n
         share, gap = self.strength / np.where(strength > 0, strength, 1), self.centre - data.mean
-        centre = np.where(share > 0.5, self.centre - gap * data.n / np.maximum(strength, 1e-300), data.mean + gap * share)
+        centre = np.where(
+            share > 0.5, self.centre - gap * data.n / np.maximum(strength, 1e-300), data.mean + gap * share
+        )
         return centre, strength, self.alpha + data.n / 2, self.beta + (data.m2 + data.n * share * gap**2) / 2
 
     def _student(self, moments: Moments) -> tuple[np.ndarray, ...]:
@@ -158,7 +174,10 @@ class Gaussian(Numeric):
         centre, strength, alpha, beta = self._update(self.moments)
         shape = (count, *centre.shape)
         variance = beta / np.where(self.free["variance"], rng.standard_gamma(alpha, shape).clip(1e-100), alpha)
-        return {"mean": centre + self.free["mean"] * np.sqrt(variance / strength) * rng.standard_normal(shape), "variance": variance}
+        return {
+            "mean": centre + self.free["mean"] * np.sqrt(variance / strength) * rng.standard_normal(shape),
+            "variance": variance,
+        }
 
     def density(self, values: Values, x: np.ndarray) -> np.ndarray:
         gap, variance = x - values["mean"], values["variance"]
@@ -179,7 +198,14 @@ class Gaussian(Numeric):
 
     def log_likelihood(self, values: Any, log: Callable[[Any], Any] = np.log) -> Any:
         data, variance = self.moments, values["variance"]
-        return -0.5 * (log(2 * np.pi * variance) * data.n + ((values["mean"] - data.mean) ** 2 * data.n + data.m2) / variance)
+        return -0.5 * (
+            log(2 * np.pi * variance) * data.n + ((values["mean"] - data.mean) ** 2 * data.n + data.m2) / variance
+        )
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        values = super().draw_prior(rng, count)
+        spread = np.sqrt(values["variance"] / values["mean_strength"])
+        return values | {"mean": values["mean"] + self.tied * spread * rng.standard_normal(spread.shape)}
 
     def log_prior(self, values: Values) -> np.ndarray:
         strength = values["mean_strength"] if "mean_strength" in self.dims else np.array(self.priors["mean_strength"])
@@ -237,7 +263,10 @@ class Count(Numeric):
         if self.estimate != "predictive":
             return {"rate": self.point(self.moments)["rate"][None]}
         alpha, beta = self._update(self.moments)
-        return {"rate": np.where(self.free["rate"], rng.standard_gamma(alpha, (count, *alpha.shape)).clip(1e-290), alpha) / beta}
+        return {
+            "rate": np.where(self.free["rate"], rng.standard_gamma(alpha, (count, *alpha.shape)).clip(1e-290), alpha)
+            / beta
+        }
 
     def density(self, values: Values, x: np.ndarray) -> np.ndarray:
         return xlogy(x, values["rate"]) - values["rate"] - gammaln(x + 1)

@@ -26,7 +26,9 @@ def class_scores(log_proba: np.ndarray, labels: np.ndarray, weights: np.ndarray)
     }
 
 
-def class_tables(log_proba: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: list[str]) -> dict[str, pd.DataFrame]:
+def class_tables(
+    log_proba: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: list[str]
+) -> dict[str, pd.DataFrame]:
     size = len(classes)
     confusion = np.bincount(labels * size + log_proba.argmax(axis=1), weights, size * size).reshape(size, size)
     with np.errstate(invalid="ignore"):
@@ -35,7 +37,8 @@ def class_tables(log_proba: np.ndarray, labels: np.ndarray, weights: np.ndarray,
     return {
         "confusion": pd.DataFrame(confusion, pd.Index(classes, name="true"), pd.Index(classes, name="predicted")),
         "per_class": pd.DataFrame(
-            {"precision": precision, "recall": recall, "f1": f1, "rows": confusion.sum(axis=1)}, pd.Index(classes, name="class")
+            {"precision": precision, "recall": recall, "f1": f1, "rows": confusion.sum(axis=1)},
+            pd.Index(classes, name="class"),
         ),
         "calibration": calibration_curve(np.exp(log_proba), labels, weights),
     }

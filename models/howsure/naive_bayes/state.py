@@ -55,7 +55,11 @@ def choose_features(tally: Tally, asked: Mapping[str, str]) -> tuple[dict[str, s
             problem = "has one value"
         elif name not in asked and name not in tally.not_binary:
             kind = "categorical"
-        elif name not in asked and len(tally.kinds) > 1 and _is_row_number(name, tally.sample[name].to_numpy(), pooled[name]):
+        elif (
+            name not in asked
+            and len(tally.kinds) > 1
+            and _is_row_number(name, tally.sample[name].to_numpy(), pooled[name])
+        ):
             problem = "looks like a row id"
         if problem or kind is None:
             left_out[name] = str(problem)
@@ -83,7 +87,9 @@ def _gaussian_defaults(column: Moments) -> dict[str, Any]:
     }
 
 
-def resolve_priors(tally: Tally, kinds: dict[str, str], book: PriorBook, keep_priors: bool) -> dict[str, dict[str, Any]]:
+def resolve_priors(
+    tally: Tally, kinds: dict[str, str], book: PriorBook, keep_priors: bool
+) -> dict[str, dict[str, Any]]:
     """parameter -> column -> prior. Without `keep_priors` (maximum likelihood), only fixed values are taken."""
     flat, position = Prior("Dirichlet", a=1), {name: j for j, name in enumerate(tally.numeric)}
 
@@ -149,18 +155,24 @@ class NBState:
         for family, parameters in ((Gaussian, PARAMETERS["gaussian"]), (Count, PARAMETERS["count"])):
             if names := list(self.priors.get(parameters[0], ())):
                 priors = {parameter: list(self.priors[parameter].values()) for parameter in parameters}
-                families.append(family(names, self.tally.moments[:, [position[n] for n in names]], priors, self.estimate))
+                families.append(
+                    family(names, self.tally.moments[:, [position[n] for n in names]], priors, self.estimate)
+                )
         for variable in ("levels", "words"):
             small = {}
             for name, prior in self.priors.get(variable, {}).items():
                 counts, number = self._counts(name), len(families)
                 if len(counts.levels) > max(_STORED_LEVELS, _STORED_ELEMENTS / len(self.classes)):
                     seed = [self.seed, number]
-                    families.append(LargeDirichlet(f"{variable}_{number}", {name: counts}, [prior], self.estimate, seed))
+                    families.append(
+                        LargeDirichlet(f"{variable}_{number}", {name: counts}, [prior], self.estimate, seed)
+                    )
                 else:
                     small[name] = counts
             if small:
-                families.append(Dirichlet(variable, small, [self.priors[variable][name] for name in small], self.estimate))
+                families.append(
+                    Dirichlet(variable, small, [self.priors[variable][name] for name in small], self.estimate)
+                )
         return families
 
     @cached_property
@@ -171,7 +183,11 @@ class NBState:
     def in_pymc(self, settings: Settings) -> list[Family]:
         """The families that have no closed form, or that the user wants sampled. The posterior factorises over them."""
         stored = [family for family in (self.shares, *self.families) if family.dims]
-        return [f for f in stored if (settings.method == "nuts" or not f.conjugate) and any(m.any() for m in f.free.values())]
+        return [
+            f
+            for f in stored
+            if (settings.method == "nuts" or not f.conjugate) and any(m.any() for m in f.free.values())
+        ]
 
     def check_size(self, settings: Settings) -> None:
         elements = sum(mask.size for family in self.families for mask in family.free.values()) * len(self.classes)

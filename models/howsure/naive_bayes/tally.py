@@ -39,7 +39,9 @@ class Moments:
             origin[:, gaps] = pd.DataFrame(x[:, gaps]).groupby(y).first().reindex(range(classes)).fillna(0)
 
         def sums(rows: slice) -> np.ndarray:
-            members = sparse.csc_array((w[rows], y[rows], np.arange(rows.stop - rows.start + 1)), (classes, len(y[rows])))
+            members = sparse.csc_array(
+                (w[rows], y[rows], np.arange(rows.stop - rows.start + 1)), (classes, len(y[rows]))
+            )
             d = origin.take(y[rows], axis=0)
             with np.errstate(invalid="ignore"):
                 np.subtract(x[rows], d, out=d)
@@ -51,7 +53,9 @@ class Moments:
                 total = members @ np.nan_to_num(d, copy=False)
             return np.array([n, total, members @ np.square(d, out=d)])
 
-        n, total, squares = np.sum(thread_map(sums, chunks(len(y), max(500 * classes, 400_000) / max(1, x.shape[1])), cores), 0)
+        n, total, squares = np.sum(
+            thread_map(sums, chunks(len(y), max(500 * classes, 400_000) / max(1, x.shape[1])), cores), 0
+        )
         shift = total / np.where(n > 0, n, 1)
         return cls(n, np.where(n > 0, origin + shift, 0), np.maximum(squares - total * shift, 0))
 
@@ -120,7 +124,9 @@ class Counts:
             codes, levels = frames.factorize(column)
             if len(levels) > LIMITS["levels of a categorical feature"]:
                 return cls([], None)
-            counts = np.bincount((codes + 1) * classes + y, w, (len(levels) + 1) * classes).reshape(-1, classes).T[:, 1:]
+            counts = (
+                np.bincount((codes + 1) * classes + y, w, (len(levels) + 1) * classes).reshape(-1, classes).T[:, 1:]
+            )
         order = sorted(range(len(levels)), key=levels.__getitem__)
         return cls([levels[j] for j in order], counts[:, order])
 
@@ -171,11 +177,15 @@ class Tally:
         kinds = {}
         for name, column in frame.items():
             if found := frames.kind_of(column):
-                kinds[str(name)] = stated.get(str(name), {"number": "gaussian", "label": "categorical"}.get(found, found))
+                kinds[str(name)] = stated.get(
+                    str(name), {"number": "gaussian", "label": "categorical"}.get(found, found)
+                )
         numeric = [name for name, kind in kinds.items() if kind in NUMERIC]
         numbers = frame if len(numeric) == frame.shape[1] else frame[numeric]
         moments = Moments.of(numbers, y, weights, len(labels), cores)
-        counts = {n: Counts.of(frame[n], kind, y, weights, len(labels)) for n, kind in kinds.items() if kind not in NUMERIC}
+        counts = {
+            n: Counts.of(frame[n], kind, y, weights, len(labels)) for n, kind in kinds.items() if kind not in NUMERIC
+        }
         class_weights = np.bincount(y, weights, len(labels))
         whole = dict(zip(numeric, moments.n.sum(axis=0) >= class_weights.sum() * (1 - 1e-12)))
         empty = {str(name): 0 if whole.get(name) else int(frame[name].isna().sum()) for name in frame.columns}
@@ -187,10 +197,21 @@ class Tally:
         for name in counts:
             codes, levels = frames.factorize(some[name])
             sample[name] = pd.array(levels, dtype="str").take(codes, allow_fill=True)
-        marks = {"position": positions[kept] + start, "key": keys[kept].astype(float), "label": y[kept], "weight": weights[kept]}
-        not_binary = [name for name in numeric if not (_is_binary(sample[name][:100]) and _is_binary(frames.as_numbers(frame[name])))]
+        marks = {
+            "position": positions[kept] + start,
+            "key": keys[kept].astype(float),
+            "label": y[kept],
+            "weight": weights[kept],
+        }
+        not_binary = [
+            name
+            for name in numeric
+            if not (_is_binary(sample[name][:100]) and _is_binary(frames.as_numbers(frame[name])))
+        ]
         rows = pd.DataFrame(sample, index=range(len(kept)))
-        return cls(labels, class_weights, kinds, moments, counts, not_binary, empty, given, len(y), rows, pd.DataFrame(marks))
+        return cls(
+            labels, class_weights, kinds, moments, counts, not_binary, empty, given, len(y), rows, pd.DataFrame(marks)
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
         parts = (self, other)

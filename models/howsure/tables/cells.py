@@ -128,9 +128,10 @@ class ColumnReader:
     @staticmethod
     def _has_codes(cells: pa.Array) -> bool:
         """Digits that a number would not keep: a leading zero, or more than a float holds."""
-        return not pc.any(pc.match_substring(cells, ".")).as_py() and pc.any(
-            pc.match_substring_regex(cells, _CODE)
-        ).as_py()
+        return (
+            not pc.any(pc.match_substring(cells, ".")).as_py()
+            and pc.any(pc.match_substring_regex(cells, _CODE)).as_py()
+        )
 
     def _measurements(self) -> pd.Series:
         """Each distinct cell as a number or date, or as a label if that is what the column holds."""
@@ -234,7 +235,9 @@ class ColumnReader:
 
     def _labels(self) -> pd.Series:
         self.form.kind = "label"
-        labels = [unicodedata.normalize("NFC", label).replace("\xa0", " ").strip("\0") for label in self._typed.tolist()]
+        labels = [
+            unicodedata.normalize("NFC", label).replace("\xa0", " ").strip("\0") for label in self._typed.tolist()
+        ]
         if self.form.na_is_missing is None and "NA" in labels:
             among_codes = any(re.fullmatch("[A-Z]{2,5}", label) for label in set(labels) - {"NA", "YES", "NO", "TRUE"})
             self.form.na_is_missing = not among_codes and "NA" not in self.conventions.keep

@@ -26,6 +26,7 @@ from howsure.tables.names import column_name, find_name
 
 type Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?")
+_GAPS = "Lines without any value were skipped."
 _PARQUET_CELLS = 4_000_000
 
 
@@ -90,7 +91,7 @@ def read_batches(
             raise InputError(f"{source} is not a table. Give a CSV, TSV, Excel or Parquet file, not compressed.")
         else:
             split = workbook_blocks if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else text_blocks
-            frames = map(table.typed, _trimmed(split(raw, layout, table.notes), skip_footer))
+            frames = map(table.typed, _trimmed(split(raw, layout, table.notes), skip_footer, table.notes))
         rows = 0
         for frame in frames:
             frame.index = pd.RangeIndex(rows, rows + len(frame))
@@ -133,7 +134,7 @@ def _take(block: Block, rows: np.ndarray) -> Block:
     return Block(block.names, [column.take(rows) for column in block.columns], block.lines[rows])
 
 
-def _trimmed(blocks: Iterable[Block], skip_footer: int | None) -> Iterator[Block]:
+def _trimmed(blocks: Iterable[Block], skip_footer: int | None, notes: list[str]) -> Iterator[Block]:
     """Blocks without outer spaces, empty rows and the footer."""
     held = None
     for block in blocks:
@@ -144,6 +145,8 @@ def _trimmed(blocks: Iterable[Block], skip_footer: int | None) -> Iterator[Block
                 filled |= pc.binary_length(column).to_numpy() > 0
         if not filled.any():
             continue
+        if not filled[: np.flatnonzero(filled)[-1]].all() and _GAPS not in notes:
+            notes.append(_GAPS)
         if not filled.all():
             block = _take(block, np.flatnonzero(filled))
         if held is not None and len(block.lines) <= (skip_footer or 0):
@@ -208,7 +211,9 @@ class _Table:
         if not self.readers:
             self.conventions.semicolons = SEMICOLONS in self.notes
             forms = self._choose([name for name in block.names if name not in blank])
-            self.readers = {name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()}
+            self.readers = {
+                name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()
+            }
         columns = {}
         for alone in (True, False):
             for name, reader in self.readers.items():
@@ -226,7 +231,9 @@ class _Table:
 
         try:
             file = pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
-            names = list(self._choose([name for name in file.schema_arrow.names if not name.startswith("__index_level")]))
+            names = list(
+                self._choose([name for name in file.schema_arrow.names if not name.startswith("__index_level")])
+            )
             for batch in file.iter_batches(max(1, _PARQUET_CELLS // max(1, len(names))), columns=names):
                 yield batch.to_pandas(ignore_metadata=True, date_as_object=False)
         except (pa.ArrowException, OSError) as error:

@@ -1,0 +1,32 @@
+"""Matplotlib figures of fits. Each function returns a Figure that pyplot does not manage."""
+
+from howsure.plots.classifier import calibration, confusion, dependence, explanation, feature_densities, probabilities
+from howsure.plots.posterior import histograms, intervals, prior_posterior, ranks, traces
+from howsure.plots.regression import components, curve, loo_pit, maps, prior_curves, replicates, residuals, slices
+from howsure.plots.style import CLASS_COLOURS, COLOURS, label, new_figure
+
+__all__ = [
+    "CLASS_COLOURS",
+    "COLOURS",
+    "calibration",
+    "components",
+    "confusion",
+    "curve",
+    "dependence",
+    "explanation",
+    "feature_densities",
+    "histograms",
+    "intervals",
+    "label",
+    "loo_pit",
+    "maps",
+    "new_figure",
+    "prior_curves",
+    "prior_posterior",
+    "probabilities",
+    "ranks",
+    "replicates",
+    "residuals",
+    "slices",
+    "traces",
+]

@@ -1,0 +1,142 @@
+"""A report: findings in sections, as one offline HTML page and as JSON."""
+
+import base64
+import html
+import json
+import math
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from howsure.checks.finding import VERDICTS, Finding, Picture
+from howsure.reporting.numbers import as_text
+from howsure.storage import fit_bytes, write_files
+
+SHOWN_ROWS, FOLDED_ROWS = 24, 200
+
+
+@cache
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("howsure.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"image": _image, "grid": _grid, "heading": lambda text: text[:1].upper() + text[1:]}
+    return environment
+
+
+def _image(figure: Any) -> str:
+    from howsure.plots.style import as_svg
+
+    return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
+
+
+def _grid(table: pd.DataFrame) -> dict[str, Any]:
+    shown = table.head(SHOWN_ROWS + FOLDED_ROWS)
+    text = as_text(shown).rename_axis(columns=None)
+    numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in shown.dtypes]
+    if not isinstance(table.index, pd.RangeIndex) or table.index.name:
+        text = text.reset_index(allow_duplicates=True).rename(columns={"index": ""})
+        numeric = [False] * shown.index.nlevels + numeric
+    rows = [list(zip(row, numeric)) for row in text.astype(object).values]
+    cut = SHOWN_ROWS if len(rows) > SHOWN_ROWS + 6 else len(rows)
+    return {
+        "head": list(zip(text.columns, numeric)),
+        "rows": rows[:cut],
+        "folded": rows[cut:],
+        "absent": len(table) - len(rows),
+    }
+
+
+def fragment(title: str, findings: list[Finding]) -> str:
+    """Findings as HTML for a notebook."""
+    return _templates().get_template("parts.html").module.fragment(title, findings)
+
+
+def _plain(value: Any) -> Any:
+    """For strict JSON, which has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(repr=False)
+class Report:
+    """Made by `report(fit)`, or by hand with `add` for a narrated analysis."""
+
+    title: str
+    lead: str = ""
+    answers: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    fit: Any = None
+
+    def add(
+        self,
+        heading: str,
+        text: str,
+        table: pd.DataFrame | None = None,
+        figure: Any = None,
+        alt: str = "",
+        caption: str = "",
+    ) -> Self:
+        """Append a section. A figure needs `alt` (what it shows) and `caption` (how to read it)."""
+        figures = [] if figure is None else [Picture(figure, alt or heading, caption)]
+        self.findings.append(Finding(heading, "info", text, table=table, figures=figures, section=heading))
+        return self
+
+    def __getitem__(self, name: str) -> Finding:
+        return {finding.name: finding for finding in self.findings}[name]
+
+    @property
+    def verdict(self) -> str:
+        return max(["pass", *(finding.verdict for finding in self.findings)], key=VERDICTS.index)
+
+    def to_html(self) -> str:
+        sections: dict[str, list[Finding]] = {}
+        for finding in self.findings:
+            sections.setdefault(finding.section or finding.name, []).append(finding)
+        return _templates().get_template("page.html").render(report=self, sections=sections)
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [{"name": f.name, "verdict": f.verdict, "text": f.text, "advice": f.advice} for f in self.findings]
+        return _plain(
+            {"title": self.title, "verdict": self.verdict, "answers": self.answers, "findings": findings} | self.facts
+        )
+
+    def save(self, folder: str | os.PathLike[str], page: bool = True) -> Path:
+        """Write summary.json, report.html and, if the report is of a fit, fit.nc. Returns the folder."""
+        folder = Path(folder)
+        files: dict[Path, Any] = {
+            folder / "summary.json": json.dumps(self.to_dict(), indent=1, ensure_ascii=False).encode()
+        }
+        if page:
+            files[folder / "report.html"] = self.to_html().encode()
+        if self.fit is not None:
+            files[folder / "fit.nc"] = fit_bytes(self.fit)
+        write_files(files)
+        return folder
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [f"{self.title}: {self.verdict}", *(f"{question} {answer}" for question, answer in self.answers.items())]
+        )
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.to_html())
+        return (
+            f'<iframe title="howsure report" sandbox srcdoc="{page}" style="width:100%;height:46em;border:0"></iframe>'
+        )
