@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from howsure.base import split_target
 from howsure.checks import data, methods, sampling
 from howsure.checks.finding import Finding, count
-from howsure.errors import InputError, listed
+from howsure.errors import InputError
 from howsure.inference.draws import ROUTES
 from howsure.parallel import progress
 from howsure.reporting.page import Report
@@ -156,7 +156,7 @@ def _answers(findings: list[Finding], full: bool) -> dict[str, str]:
     first = {finding.name: finding.text.partition("\n\n")[0] for finding in findings}
     verdict = next(finding.verdict for finding in findings if finding.name == "convergence")
     problems = [finding for finding in findings if finding.verdict in ("warn", "fail")]
-    others = [finding.name for finding in problems if finding.name != "convergence"]
+    others = [finding for finding in problems if finding.name != "convergence"]
     trust = {
         "pass": "The draws passed their convergence checks.",
         "warn": "The draws narrowly missed their convergence checks, so the intervals are rough.",
@@ -164,9 +164,8 @@ def _answers(findings: list[Finding], full: bool) -> dict[str, str]:
         "not applicable": "Nothing was sampled, so the fit shows no doubt about its own parameters.",
     }[verdict]
     if others:
-        trust = (
-            "With care. " if verdict != "fail" else ""
-        ) + f"{trust} {count(len(others), 'check')} of the model raised a warning: {listed(others)}."
+        trust = "With care. " * (verdict != "fail") + f"{trust} {count(len(others), 'other check')} raised a warning."
+        trust += "".join(f"\n{f.name.capitalize()}: {f.text.partition('. ')[0].rstrip('.')}." for f in others[:3])
     elif full and verdict == "pass":
         trust = f"Yes, as far as these checks can tell. {trust} No check of the model raised a warning."
     questions = {
@@ -177,6 +176,6 @@ def _answers(findings: list[Finding], full: bool) -> dict[str, str]:
     steps = [f"{finding.name.capitalize()}: {finding.advice}" for finding in problems]
     return {
         "Can this fit be trusted?": trust,
-        **{question: first[name] for question, name in questions.items() if name in first},
+        **{question: first[name].removeprefix(f"{question} ") for question, name in questions.items() if name in first},
         "What next?": "\n".join(steps) or "Predict new rows with: howsure predict fit.nc TABLE",
     }

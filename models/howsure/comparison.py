@@ -178,28 +178,30 @@ def _difference(ours: np.ndarray, theirs: np.ndarray, w: np.ndarray) -> dict[str
 
 
 def _conclude(fit: Any, scores: pd.DataFrame, differences: pd.DataFrame) -> str:
-    sentences = []
+    sentences, wins = [], {}
     for name in POINTS:
         gap, se, infinite = differences.loc[name]
-        size = f"{number(abs(gap), max(5 * se, 0.01))} \u00b1 {number(se, max(5 * se, 0.01))} in log score per row"
+        size = " \u00b1 ".join(number(value, max(se * 3, 0.01)) for value in (abs(gap), se))
+        is_clear = abs(gap) > max(2 * se, _NEGLIGIBLE)
+        wins[name] = bool(infinite) or (is_clear and gap > 0)
         if infinite:
-            sentences.append(
-                f"{name} gave probability 0 to {count(infinite, 'held-out row')}, so its log loss is infinite."
-            )
+            sentences.append(f"{name} gave probability 0 to {count(infinite, 'held-out row')}: an infinite log loss.")
         elif name == "MAP" and abs(gap) + se < 1e-10 and set(fit.table_.kinds.values()) <= {"categorical"}:
             sentences.append(
-                "With only categorical features, MAP's and full Bayes' probabilities are identical: only the interval is new."
+                "With only categorical features, MAP's and full Bayes' probabilities are identical: "
+                "only the interval is new."
             )
-        elif not abs(gap) > max(2 * se, _NEGLIGIBLE):
-            ahead = f"{BAYES if gap > 0 else name} is ahead by {size}"
-            sentences.append(f"{name} predicts as well as full Bayes, as far as these rows can tell ({ahead}).")
-        else:
+        elif is_clear:
             winner, loser = ("Full Bayes", name) if gap > 0 else (name, BAYES)
-            sentences.append(f"{winner} predicts better than {loser}, by {size}.")
+            sentences.append(f"{winner} predicts better than {loser}, by {size} in log score per row.")
+        else:
+            lead = f"{'trails' if gap > 0 else 'leads'} by {size} in log score per row"
+            sentences.append(f"{name} is as good, as far as these rows can tell: it {lead}.")
     if "coverage" in scores:
-        shares = ", ".join(f"{share:.0%} with {name}" for name, share in scores["coverage"].items())
-        sentences.append(f"The {fit.settings_.ci_prob:.0%} intervals held these shares of the held-out rows: {shares}.")
-    return " ".join(sentences)
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in scores["coverage"].items())
+        sentences.append(f"Held-out rows inside the {fit.settings_.ci_prob:.0%} interval: {shares}.")
+    opening = "Yes." if wins["MAP"] else "Only against MLE." if wins["MLE"] else "Not clearly, for held-out scores."
+    return " ".join([opening, *sentences])
 
 
 def _parameters(fits: dict[str, Any]) -> pd.DataFrame:

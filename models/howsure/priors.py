@@ -91,7 +91,7 @@ class Prior:
         if self.name not in families:
             raise unknown("continuous PyMC distribution", self.name, families)
         signature = inspect.signature(getattr(pm, self.name).dist).parameters.values()
-        accepted = [p.name for p in signature if p.kind is p.POSITIONAL_OR_KEYWORD]
+        accepted = [p.name for p in signature if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         for key in self.arguments:
             if key not in accepted:
                 raise unknown(f"{self.name} argument", key, accepted)
@@ -157,7 +157,7 @@ def as_spec(value: Any) -> Spec:
     if type(value).__module__.startswith("preliz."):
         name = type(value).__name__
         if not value.is_frozen:
-            raise InputError(f"The PreliZ {name} has no parameters yet.")
+            raise InputError(f"Give the PreliZ {name} all of its parameters.")
         if name == "Dirichlet":
             return Prior(name, a=value.alpha)
         keys = ARGUMENTS.get(name, value.param_names)

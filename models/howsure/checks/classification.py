@@ -226,9 +226,7 @@ def calibration(fit: Any) -> Finding:
                 caption,
             )
         )
-    table = pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T.rename(
-        columns=lambda name: name.replace("_", " ")
-    )
+    table = pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T
     note = "Leave-one-out scores. The calibrated row uses weights at their mode, fitted on the other four fifths of the rows."
     advice = (
         "Model skewed columns on another scale, or drop them with --ignore." if is_calibrated else "Pass --calibrate."
@@ -275,9 +273,11 @@ def feature_fit(fit: Any, order: list[str]) -> Finding:
         "largest gap", ascending=False
     )
     misfits = list(table.loc[table["misfit"], "feature"])
-    text = f"The fitted densities match the data of all {count(len(table), 'numeric feature')}."
+    text = f"No fitted density is far from its data, among {count(len(table), 'numeric feature')}."
     if misfits:
         text = f"The fitted density misses the shape of {len(misfits)} of {count(len(table), 'numeric feature')}: {listed(misfits, 5)}."
+    if few := [name for name in table["feature"] if frame[name].nunique() <= 5]:
+        text += f" With five values or fewer, these may do better as --categorical: {listed(few, 5)}."
     caption = "Shaded: the data in the largest classes. Lines: the posterior predictive density. Look for skew, second peaks and spikes."
     picture = Picture(
         plots.feature_densities(fit, list(dict.fromkeys([*misfits[:3], *order]))),

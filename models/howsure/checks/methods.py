@@ -8,13 +8,13 @@ from howsure.checks.sampling import in_order
 
 
 def scores(result: Any) -> Finding:
-    table = result.scores.rename(columns=lambda name: name.replace("_", " "))
+    table = result.scores.copy()
     table.insert(1, "full Bayes' lead", result.differences["difference"])
     table.insert(2, "its standard error", result.differences["se"])
     note = result.method
     if result.differences["infinite_rows"].any():
         note += " A lead over an estimate with infinite losses counts only its finite rows."
-    return Finding("contrast", "info", result.conclusion, table=table, table_note=note)
+    return Finding("contrast", "info", f"Did full Bayes matter? {result.conclusion}", table=table, table_note=note)
 
 
 def parameters(result: Any, order: Sequence[str] = ()) -> Finding:

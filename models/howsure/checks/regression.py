@@ -7,7 +7,6 @@ import pandas as pd
 
 from howsure.checks.finding import Finding, Picture, count, judged
 from howsure.errors import listed
-from howsure.gp.bases import HilbertBasis
 from howsure.gp.prediction import prediction_draws
 from howsure.gp.sizing import MEAN_TOLERANCE
 from howsure.inference.space import as_theta, log_prior
@@ -42,15 +41,17 @@ def model(fit: Any) -> Finding:
 
 def approximation(fit: Any) -> Finding | None:
     state = fit.state_
-    if state.compression is None:
+    if state.approximation is None:
         return None
-    basis, accuracy = state.compression.basis, state.accuracy
-    kind = "Hilbert-space basis functions" if isinstance(basis, HilbertBasis) else "inducing points"
-    text = f"The posterior comes from a low-rank solver with {basis.size:,} {kind}"
-    text += f", enlarged {count(accuracy.enlargements, 'time')}. " if accuracy.enlargements else ". "
+    accuracy = state.accuracy
+    text = f"The posterior comes from {state.approximation}"
+    text += ", chosen after smaller bases fell short. " if accuracy.enlargements else ". "
     text += (
         f"Trained on the same {accuracy.rows:,} rows as the exact GP, its means at other rows differ by "
         f"{accuracy.mean_error:.2%} of a new observation's sd (the tolerance is {MEAN_TOLERANCE:.0%}), and its sds by {accuracy.sd_error:.2%}."
+    )
+    text += (
+        "" if accuracy.settled else " The length scales were still shrinking at the largest basis, so detail is lost."
     )
     advice = "Use --approximation exact (with --method map if that is too slow), a smoother kernel, or fewer inputs."
     return judged("approximation", accuracy.is_good, text, advice)

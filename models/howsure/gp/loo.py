@@ -32,9 +32,9 @@ class Conditionals:
     @classmethod
     def of(cls, state: GPState, draws: Draws, settings: Settings) -> "Conditionals":
         rows, size = np.arange(len(state.y)), state.solver.size
-        if state.compression is not None and len(rows) > MOST_ROWS:
+        if state.approximation is not None and len(rows) > MOST_ROWS:
             rows = np.sort(settings.rng(5).choice(rows, MOST_ROWS, replace=False))
-        most = 4000 if len(rows) <= 150 else 1000 if max(size, len(rows) / 2) <= 600 else 400
+        most = 4000 if len(rows) <= 150 else 1000 if max(size, len(rows) / 2) <= 600 else 400 if size <= 1100 else 200
         theta = as_theta(draws.subset(most))
         parts = over_draws(state.solver.conditionals(rows), state, theta, len(rows), settings.cores)
         return cls(draws, most, state.positions[rows], state.y[rows], *parts)

@@ -66,6 +66,10 @@ class Compression:
     def solver(self, full: Solver) -> "LowRankSolver":
         return (HilbertSolver if isinstance(self.basis, HilbertBasis) else InducingSolver)(full, self)
 
+    def __str__(self) -> str:
+        kind = "Hilbert-space basis functions" if isinstance(self.basis, HilbertBasis) else "inducing points"
+        return f"a low-rank solver with {self.basis.size:,} {kind}"
+
 
 class LowRankSolver(Solver):
     """The compressed observations are B (projected)ᵀ, and their noise is ρ BBᵀ.

@@ -14,6 +14,19 @@ from howsure.gp.state import GPState
 from howsure.inference.pymc_parts import add_likelihood, declare_all
 
 
+class _RowNoise(pm.gp.cov.BaseCovariance):
+    """White noise with its own variance for each training row."""
+
+    def __init__(self, variances: Any) -> None:
+        self.variances = variances
+
+    def diag(self, X: Any) -> Any:
+        return self.variances
+
+    def full(self, X: Any, Xs: Any = None) -> Any:
+        return pt.diag(self.variances) if Xs is None else pt.zeros((X.shape[0], Xs.shape[0]))
+
+
 def _priors(state: GPState) -> dict[str, Any]:
     variables = declare_all(state.parameters)
     if "noise_variance" in variables:
@@ -44,9 +57,7 @@ def plain_model(state: GPState) -> pm.Model:
                 pt.zeros(state.X.shape[1])[measured].set(variables["slope"]), variables["intercept"]
             )
         gp = pm.gp.Marginal(mean_func=mean, cov_func=reduce(add, terms))
-        noise = pm.gp.cov.WhiteNoise(variables["noise"])
-        if state.known.any():
-            noise += np.diag(state.known)
+        noise = _RowNoise(variables["noise"] ** 2 + state.known) if state.known.any() else variables["noise"]
         gp.marginal_likelihood("y", X=state.X, y=state.y, sigma=noise, jitter=0, dims="row")
     return model
 

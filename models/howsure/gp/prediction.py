@@ -18,6 +18,8 @@ JOINT_ROWS = 2000
 
 def prediction_draws(state: GPState) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
+    if state.solver.size > 1000 and state.approximation is not None:
+        return 24
     return 400 if len(state.y) <= 500 else 200 if len(state.y) <= 1000 else 100
 
 
@@ -147,7 +149,7 @@ class Predictor:
         at = self.state.solver.joint(theta, self.state.contrast(theta))
         V = at(anchors)[1]
         prior = covariance.matrix(theta, anchors, anchors)[0]
-        posterior = prior - V @ V.T
+        posterior = (prior - V @ V.T) * self.state.solver.linked(anchors, anchors)
         chosen = lapack.pivots(posterior, max(1e-8 * posterior.diagonal().max(), 1e-11 * prior.diagonal().max()))
         root = np.ascontiguousarray(posterior[np.ix_(chosen, chosen)][None])
         if len(chosen):
@@ -156,6 +158,7 @@ class Predictor:
         for rows in chunks(len(X), JOINT_ROWS):
             mean, explained = at(X[rows])
             loads = covariance.matrix(theta, X[rows], anchors[chosen]) - explained @ V[chosen].T
+            loads *= self.state.solver.linked(X[rows], anchors[chosen])
             loads = (lapack.whiten(root, loads) if len(chosen) else loads)[0]
             left = covariance.variance(theta, X[rows])[0] - np.sum(explained**2, axis=1) - np.sum(loads**2, axis=1)
             curves[rows] = (mean + self.state.prior_mean(theta, X[rows])[0])[:, None] + loads @ shocks

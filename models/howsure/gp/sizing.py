@@ -1,17 +1,19 @@
-"""Size a low-rank basis from the fitted length scales, and enlarge it until it agrees with the exact GP."""
+"""Size an approximation from the fitted length scales, and enlarge it until it agrees with the exact GP."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from howsure.codec import storable
+from howsure.gp import blocks
 from howsure.gp.bases import HilbertBasis, InducingBasis
 from howsure.gp.low_rank import Compression
 from howsure.gp.solver import Solver
 from howsure.inference.modes import Mode, laplace
 from howsure.inference.settings import Settings
-from howsure.inference.space import Theta, pick
+from howsure.inference.space import Theta
 from howsure.inference.target import Target
 from howsure.parallel import progress
 
@@ -32,37 +34,70 @@ class Accuracy:
     rows: int
     mean_error: float
     sd_error: float
-    enlargements: int = 0
+    enlargements: int
+    settled: bool = True
 
     @property
     def is_good(self) -> bool:
-        return self.mean_error <= MEAN_TOLERANCE and self.sd_error <= SD_TOLERANCE
+        return self.settled and self.mean_error <= MEAN_TOLERANCE and self.sd_error <= SD_TOLERANCE
 
 
-def fit_low_rank(
-    full: Solver, search: Search, kind: str, settings: Settings
-) -> tuple[Compression, Accuracy, Target, list[Mode]]:
+@dataclass
+class Attempt:
+    approximation: Compression | blocks.Blocks
+    accuracy: Accuracy
+    target: Target
+    modes: list[Mode]
+
+
+def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> Attempt:
     rng = settings.rng(3)
+
+    def attempt(make: Callable[[Solver], Compression | blocks.Blocks], modes: list[Mode], enlargements: int) -> Attempt:
+        approximation = make(full)
+        target, modes = search(approximation.solver(full), np.array([mode.point for mode in modes[:2]]))
+        errors = _measure(full, make, _at(target, modes[0]), settings.rng(3, 0))
+        return Attempt(approximation, Accuracy(*errors, enlargements), target, modes)
+
     with progress("Sizing the approximation", None, settings.progressbar):
         target, modes = _pilot(full, search, rng)
         for enlargements, most in enumerate(RANKS):
             anchors = _anchors(target, modes[0])
-            reference = float(full.noise(anchors)[0])
+            noise = float(full.noise(anchors)[0])
             # What the basis loses must be small beside the curve's posterior variance, which falls with the rows.
-            tolerance = reference * np.clip(5 / len(full.X), 1e-5, 1e-2) / 10**enlargements
+            tolerance = noise * np.clip(5 / len(full.X), 1e-5, 1e-2) / 10**enlargements
             basis: HilbertBasis | InducingBasis | None = None
             if kind != "inducing" and HilbertBasis.serves(full.covariance):
                 basis = HilbertBasis.sized(
                     full.covariance, full.X, anchors, tolerance, most if kind == "auto" else RANKS[-1]
                 )
-            basis = basis or InducingBasis.sized(full.covariance, full.X, anchors, tolerance, most, rng)
-            compression = Compression.of(basis, full, reference, settings.cores)
-            target, modes = search(compression.solver(full), np.array([mode.point for mode in modes[:2]]))
-            accuracy = _measure(full, basis, target.space.constrain(modes[0].point[None]), rng, settings.cores)
-            accuracy.enlargements = enlargements
-            if accuracy.is_good:
+            basis = basis or InducingBasis.sized(full.covariance, full.X, anchors, tolerance / 100, most, rng)
+            best = attempt(partial(Compression.of, basis, reference=noise, cores=settings.cores), modes, enlargements)
+            # A basis cut off at its cap holds the fit back, and looks accurate there. The fit must have stopped moving.
+            best.accuracy.settled = basis.size < most or _within(_at(best.target, best.modes[0]), anchors)
+            target, modes = best.target, best.modes
+            if best.accuracy.is_good:
+                return best
+        for _ in range(3 if kind == "auto" and len(full.X) <= blocks.MOST_ROWS else 0):
+            # The length scales that one tiling finds show a better tiling.
+            if (tiling := blocks.Blocks.of(full, _at(target, modes[0]))) is None:
                 break
-    return compression, accuracy, target, modes
+            tried = attempt(lambda _, tiling=tiling: tiling, modes, best.accuracy.enlargements)  # type: ignore[misc]
+            moved = np.abs(tried.modes[0].point - modes[0].point).max(initial=0)
+            target, modes = tried.target, tried.modes
+            best = max(best, tried, key=lambda each: each.modes[0].value)  # both are densities of the same rows
+            if moved < 0.3:
+                break
+    return best
+
+
+def _within(theta: Theta, anchors: Theta) -> bool:
+    """Whether no length scale has become clearly shorter than those that the basis was built for."""
+    return all((theta[name] > 0.85 * anchors[name].min(axis=0)).all() for name in theta if name.endswith("lengthscale"))
+
+
+def _at(target: Target, mode: Mode) -> Theta:
+    return target.space.constrain(mode.point[None])
 
 
 def _pilot(full: Solver, search: Search, rng: np.random.Generator) -> tuple[Target, list[Mode]]:
@@ -73,7 +108,7 @@ def _pilot(full: Solver, search: Search, rng: np.random.Generator) -> tuple[Targ
         distances = np.sum(((full.X - full.X[thin[0]]) / np.maximum(full.X.std(axis=0), 1e-300)) ** 2, axis=1)
         near = np.argpartition(distances, size := min(len(full.X) // 10, 20 * PILOT_ROWS))[:size]
         found.append(search(full.on_rows(rng.permutation(near)[: PILOT_ROWS // 2]), None))
-    noise = [full.noise(target.space.constrain(modes[0].point[None]))[0] for target, modes in found]
+    noise = [full.noise(_at(target, modes[0]))[0] for target, modes in found]
     return found[-1] if noise[-1] < noise[0] / 2 else found[0]
 
 
@@ -94,16 +129,17 @@ def _anchors(target: Target, mode: Mode) -> Theta:
 
 
 def _measure(
-    full: Solver, basis: HilbertBasis | InducingBasis, theta: Theta, rng: np.random.Generator, cores: int | None
-) -> Accuracy:
+    full: Solver, make: Callable[[Solver], Compression | blocks.Blocks], theta: Theta, rng: np.random.Generator
+) -> tuple[int, float, float]:
     """Train both solvers on the same sample of rows, and compare their predictions at other rows."""
     order = rng.permutation(len(full.X))
     new, rows = np.split(order[: CHECK_ROWS + CHECK_NEW_ROWS], [min(CHECK_NEW_ROWS, max(1, len(order) // 5))])
-    exact, theta = full.on_rows(rows), pick(theta, slice(0, 1))
-    noise = float(full.noise(theta)[0])
+    exact = full.on_rows(rows)
     gram = exact.grams(theta)[1][0]
     c = np.r_[1, -np.linalg.lstsq(gram[1:, 1:], gram[1:, 0])[0]][None]
-    approximate = Compression.of(basis, exact, noise, cores).solver(exact)
-    (mean, variance), (our_mean, our_variance) = (s.moments(full.X[new])(theta, c) for s in (exact, approximate))
-    sd, our_sd = (np.sqrt(v + noise + full.known[new]) for v in (variance, our_variance))
-    return Accuracy(len(rows), *(float(np.sqrt(np.mean((gap / sd) ** 2))) for gap in (our_mean - mean, our_sd - sd)))
+    (mean, variance), (our_mean, our_variance) = (
+        s.moments(full.X[new])(theta, c) for s in (exact, make(exact).solver(exact))
+    )
+    sd, our_sd = (np.sqrt(v + full.noise(theta) + full.known[new]) for v in (variance, our_variance))
+    mean_error, sd_error = (float(np.sqrt(np.mean((gap / sd) ** 2))) for gap in (our_mean - mean, our_sd - sd))
+    return len(rows), mean_error, sd_error

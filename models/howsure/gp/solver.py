@@ -63,6 +63,10 @@ class Solver:
 
         return compute
 
+    def linked(self, A: np.ndarray, B: np.ndarray) -> np.ndarray | bool:
+        """Which pairs of new rows have a posterior covariance."""
+        return True
+
     # The shared algebra.
 
     @cached_property

@@ -9,12 +9,13 @@ from howsure import kernels
 from howsure.codec import storable
 from howsure.errors import InputError
 from howsure.gp.bases import HilbertBasis
+from howsure.gp.blocks import Blocks
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import starting_points
 from howsure.gp.inputs import Inputs
 from howsure.gp.likelihood import MEAN_PARAMETERS, Collapsed, Marginal, contrast_vector
 from howsure.gp.low_rank import Compression
-from howsure.gp.sizing import Accuracy, fit_low_rank
+from howsure.gp.sizing import Accuracy, approximate
 from howsure.gp.solver import Solver, noise_variance
 from howsure.inference.draws import Draws
 from howsure.inference.fitting import fit_target
@@ -41,7 +42,7 @@ class GPState:
     known: np.ndarray  # each row's known noise variance
     skipped: np.ndarray  # positions in the table of the rows that were left out
     parameters: list[Parameter]
-    compression: Compression | None = None
+    approximation: Compression | Blocks | None = None
     accuracy: Accuracy | None = None
 
     @cached_property
@@ -79,7 +80,7 @@ class GPState:
 
     @cached_property
     def solver(self) -> Solver:
-        return self.exact if self.compression is None else self.compression.solver(self.exact)
+        return self.exact if self.approximation is None else self.approximation.solver(self.exact)
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -111,9 +112,9 @@ class GPState:
                 with progress("Searching for modes", None, settings.progressbar):
                     target, modes = search(self.exact, None)
             else:
-                self.compression, self.accuracy, target, modes = fit_low_rank(
-                    self.exact, search, approximation, settings
-                )
+                found = approximate(self.exact, search, approximation, settings)
+                self.approximation, self.accuracy = found.approximation, found.accuracy
+                target, modes = found.target, found.modes
 
         def package(route: str, theta: Theta, chains: int) -> Draws:
             if isinstance(target.likelihood, Collapsed):

@@ -43,7 +43,7 @@ def choose(
     def posterior(draw: int) -> np.ndarray:
         one = pick(theta, [draw])
         V = state.solver.joint(one, state.contrast(one))(X)[1]
-        return state.covariance.matrix(one, X, X)[0] - V @ V.T
+        return (state.covariance.matrix(one, X, X)[0] - V @ V.T) * state.solver.linked(X, X)
 
     full = np.array(thread_map(posterior, range(count_of(theta)), predictor.cores))
     noise = state.solver.noise(theta)[:, None] + np.median(state.known)

@@ -14,6 +14,7 @@ ESS = (400, 100)
 BFMI = (0.3, 0.2)
 DIVERGENT_SHARE = 0.01
 PARETO_K = 0.7
+_TAILS = (0.11, 0.89)  # the quantiles behind tail ESS in az.summary
 # Exact draws are independent by construction, so a spread of this many elements stands for all.
 EXACT_ELEMENTS = 100
 
@@ -37,7 +38,7 @@ def statistics(draws: Draws) -> pd.DataFrame:
         x = (x[usable] - x[usable].mean(axis=(1, 2), keepdims=True)) / spread[usable]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             table.loc[usable, "ess_bulk"] = array_stats.ess(x, method="bulk")
-            table.loc[usable, "ess_tail"] = array_stats.ess(x, method="tail", prob=(0.05, 0.95))
+            table.loc[usable, "ess_tail"] = array_stats.ess(x, method="tail", prob=_TAILS)
             halves = x if chains > 1 else x[..., : length // 2 * 2].reshape(len(x), 2, -1)
             table.loc[usable, "r_hat"] = array_stats.rhat(halves) if halves.shape[-1] >= 4 else np.nan
             table.loc[usable, "mcse_mean"] = array_stats.mcse(x) * spread[usable, 0, 0]

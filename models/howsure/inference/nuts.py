@@ -30,11 +30,13 @@ _MOST_RUNS = 3
 type Finish = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], Draws]
 
 
-def run_nuts(compiled: Any, settings: Settings, finish: Finish, cores: int | None, tune: int = 400) -> Draws:
+def run_nuts(
+    compiled: Any, settings: Settings, finish: Finish, cores: int | None, tune: int = 400, accept: float = 0.8
+) -> Draws:
     """`finish` turns nutpie's posterior and statistics into Draws."""
     import nutpie
 
-    draws, tune, accept = settings.draws, settings.tune or tune, settings.target_accept or 0.8
+    draws, tune, accept = settings.draws, settings.tune or tune, settings.target_accept or accept
     notes = []
     for run in range(_MOST_RUNS):
         with one_blas_thread(), progress("Sampling with NUTS", None, settings.progressbar):
@@ -86,6 +88,7 @@ def nuts_on_target(
         mode = modes[rng.choice(len(modes), p=shares)]
         return np.linalg.solve(root, mode.point + np.asarray(mode.root) @ rng.standard_normal(size) - centre)
 
+    accept = 0.8 if settings.method == "nuts" else 0.9  # what defeats the mode-started sampler also causes divergences
     compiled = from_pyfunc(
         size,
         lambda: density,
@@ -95,4 +98,4 @@ def nuts_on_target(
         ["u"],
         make_initial_point_fn=start,
     )
-    return run_nuts(compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, tune=200)
+    return run_nuts(compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, 200, accept)

@@ -14,7 +14,7 @@ from howsure.inference.settings import Settings
 from howsure.inference.space import Parameter, Space, Theta
 from howsure.inference.target import Target
 from howsure.naive_bayes.family import LeftOut
-from howsure.naive_bayes.prediction import Predictor, log_sum_exp, weighted
+from howsure.naive_bayes.prediction import Predictor, weighted
 from howsure.naive_bayes.state import Calibration, NBState
 from howsure.priors import Prior, PriorBook
 
@@ -23,16 +23,16 @@ FOLDS = 5
 
 
 def weight_parameters(features: list[str], book: PriorBook) -> list[Parameter]:
-    relative = [book.get("relative_weight", name, Prior("LogNormal", mu=0, sigma=1.25)) for name in features]
+    relative = [book.get("relative_weight", name, Prior("Gamma", alpha=2, beta=2)) for name in features]
     return [
-        Parameter("temperature", [book.get("temperature", None, Prior("LogNormal", mu=np.log(0.5), sigma=1))]),
+        Parameter("temperature", [book.get("temperature", None, Prior("LogNormal", mu=np.log(0.4), sigma=0.7))]),
         Parameter("relative_weight", relative, "weighted_feature", features),
     ]
 
 
 @dataclass
 class Evidence:
-    """The likelihood of the labels. Each row's log odds are measured against its own class, as (K, n, ...) arrays."""
+    """The likelihood of the labels, from each rival class's log odds against the row's own: (K - 1, n, ...) arrays."""
 
     log_share: np.ndarray
     evidence: np.ndarray
@@ -41,29 +41,31 @@ class Evidence:
     @classmethod
     def of(cls, state: NBState, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Evidence":
         # The rows were sampled at the table's class rates, whatever shares the user fixes for prediction.
-        log_share = np.log(state.tally.weights + 1)
-        relative = (evidence - evidence[np.arange(len(labels)), labels][:, None]).transpose(1, 0, 2)
-        return cls(log_share[:, None] - log_share[labels], np.ascontiguousarray(relative), weights)
+        log_share, rows = np.log(state.tally.weights + 1), np.arange(len(labels))
+        rivals = (labels + np.arange(1, len(log_share))[:, None]) % len(log_share)
+        return cls(log_share[rivals] - log_share[labels], evidence[rows, rivals] - evidence[rows, labels], weights)
 
     @property
     def cells(self) -> int:
         return self.log_share.size
 
-    def _logits(self, theta: Theta) -> np.ndarray:
-        products = (theta["temperature"] * theta["relative_weight"]) @ self.evidence.reshape(self.cells, -1).T
-        return products.reshape(-1, *self.log_share.shape) + self.log_share
+    def _odds(self, theta: Theta) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each draw's log likelihood, and the rivals' probabilities as a numerator and a denominator."""
+        logits = (theta["temperature"] * theta["relative_weight"]) @ self.evidence.reshape(self.cells, -1).T
+        logits = logits.reshape(-1, *self.log_share.shape) + self.log_share
+        top = logits.max(axis=1, initial=0)
+        odds = np.exp(np.maximum(logits - top[:, None], -100))
+        total = odds.sum(axis=1) + np.exp(-np.minimum(top, 100))
+        return -(np.log(total) + top) @ self.weights, odds, total
 
     def values(self, theta: Theta) -> np.ndarray:
-        return -log_sum_exp(self._logits(theta), 1)[:, 0] @ self.weights
+        return self._odds(theta)[0]
 
     def gradient(self, theta: Theta) -> tuple[float, Theta]:
-        logits = self._logits(theta)[0]
-        top = logits.max(axis=0)
-        odds = np.exp(np.maximum(logits - top, -100))
-        total = odds.sum(axis=0)
+        value, odds, total = self._odds(theta)
         slope = -(odds * (self.weights / total)).ravel() @ self.evidence.reshape(self.cells, -1)
         by_name = {"temperature": theta["relative_weight"] @ slope, "relative_weight": theta["temperature"][0] * slope}
-        return float(-(np.log(total) + top) @ self.weights), by_name
+        return float(value[0]), by_name
 
 
 def training_evidence(predictor: Predictor) -> Evidence:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from howsure.inference.settings import Settings
 from howsure.naive_bayes.prediction import Predictor
+from howsure.tables.frames import label_text
 
 PRIOR, REMAINDER = "(class shares)", "(remainder)"
 
@@ -59,7 +60,7 @@ def explain_row(
         ]
         lower, upper = np.quantile(drawn, settings.tails, axis=1) if drawn.shape[1] > 1 else (terms, terms)
         log_odds = float(log_proba[a] - log_proba[b])
-    values = ["", *("" if pd.isna(value := row[name].iloc[0]) else str(value) for name in state.features)]
+    values = ["", *("" if pd.isna(value := row[name].iloc[0]) else label_text(value) for name in state.features)]
     table = pd.DataFrame({"value": values, "evidence": terms, "lower": lower, "upper": upper}, [PRIOR, *state.features])
     table = table.iloc[np.r_[0, 1 + np.argsort(-np.abs(terms[1:]), kind="stable")]]
     if state.calibration is not None:  # averaging over the weights does not factorise

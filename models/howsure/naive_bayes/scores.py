@@ -8,6 +8,12 @@ def calibration_curve(proba: np.ndarray, labels: np.ndarray, weights: np.ndarray
     """For bins of the predicted class's probability: its mean, how often that class was right, and the rows."""
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == labels
     bins = np.digitize(confidence, [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+    merged, gathered, least = np.zeros(9, dtype=int), 0.0, min(20, weights.sum() / 3)
+    for index, size in enumerate(np.bincount(bins, weights, 9)[:-1]):  # a bin with few rows joins the next
+        gathered += size
+        merged[index + 1] = merged[index] + (gathered >= least)
+        gathered *= gathered < least
+    bins = merged[bins]
     rows = np.bincount(bins, weights)
     used = rows > 0
     stated, observed = (np.bincount(bins, weights * values)[used] / rows[used] for values in (confidence, right))

@@ -3,7 +3,7 @@
 from howsure.plots.classifier import calibration, confusion, dependence, explanation, feature_densities, probabilities
 from howsure.plots.posterior import histograms, intervals, prior_posterior, ranks, traces
 from howsure.plots.regression import components, curve, loo_pit, maps, prior_curves, replicates, residuals, slices
-from howsure.plots.style import CLASS_COLOURS, COLOURS, label, new_figure
+from howsure.plots.style import CLASS_COLOURS, COLOURS, finish, label, new_figure
 
 __all__ = [
     "CLASS_COLOURS",
@@ -15,6 +15,7 @@ __all__ = [
     "dependence",
     "explanation",
     "feature_densities",
+    "finish",
     "histograms",
     "intervals",
     "label",

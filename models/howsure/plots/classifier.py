@@ -75,7 +75,7 @@ def explanation(result: Any, most: int = 15) -> Figure:
     if len(result.table) > most:
         table.loc[f"({len(result.table) - most} other terms)", "evidence"] = result.table["evidence"].iloc[most:].sum()
     first, second = (label(name, 22) for name in result.classes)
-    title = f"\u2190 for {second}        log evidence        for {first} \u2192"
+    title = f"\u2190 for {second}  |  log evidence  |  for {first} \u2192"
     return intervals(table.rename(columns={"evidence": result.method}), title, 0, f"{result.ci_prob:.0%} interval")
 
 

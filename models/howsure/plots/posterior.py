@@ -80,7 +80,11 @@ def _arviz_figure(plot: str, fit: Any, names: Sequence[str] | None) -> Figure:
 
     elements = _elements(fit.stages_, names, 4)
     length = min(values.shape[1] for values in elements.values())
-    posterior = group({f"p{j}": ((), values[:, :length]) for j, values in enumerate(elements.values())}, {})
+    step = 1
+    if plot == "plot_rank":  # its test takes the draws to be independent, and a repeated draw for a fault
+        effective = fit.summary().loc[list(elements), ["ess_bulk", "ess_tail"]].min(axis=None)
+        step = int(np.clip(np.nan_to_num(2 * np.prod(fit.draws_.shape) / effective, nan=1), 1, max(1, length // 25)))
+    posterior = group({f"p{j}": ((), values[:, :length:step]) for j, values in enumerate(elements.values())}, {})
     chains, rows = posterior.sizes["chain"], (len(elements) + 1) // 2
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # between ArviZ and xarray
         collection = getattr(arviz_plots, plot)(
@@ -114,8 +118,17 @@ def traces(fit: Any, names: Sequence[str] | None = None) -> Figure:
     return _arviz_figure("plot_trace", fit, names)
 
 
-def intervals(table: pd.DataFrame, axis_label: str, line: float | None = None, interval: str = "interval") -> Figure:
-    """A row each: `lower` to `upper` as a line, and a mark for each column that is named after a method."""
+def intervals(
+    table: pd.DataFrame,
+    axis_label: str,
+    line: float | None = None,
+    interval: str = "interval",
+    extra: Mapping[str, str] | None = None,
+) -> Figure:
+    """A row each: `lower` to `upper` as a line, and a mark for each column that is named after a method.
+
+    `extra` maps another column to mark to its name in the legend.
+    """
     figure, (axis,) = new_figure(height=0.27 * len(table) + 0.8)
     y, methods = np.arange(len(table)), [name for name in MARKERS if name in table]
     if (table["upper"] > table["lower"]).any():
@@ -131,6 +144,8 @@ def intervals(table: pd.DataFrame, axis_label: str, line: float | None = None, i
             label=name,
             **hollow,
         )
+    for column, name in (extra or {}).items():
+        axis.plot(table[column], y, "^", color=INK, mfc="none", label=name)
     if line is not None:
         axis.axvline(line, color=COLOURS["prior"], lw=0.8, zorder=0)
     axis.set_yticks(y, [label(name, 44) for name in table.index])

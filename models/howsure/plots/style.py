@@ -33,6 +33,7 @@ def new_figure(panels: int = 1, columns: int = 3, height: float = 2.6, **options
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     figure = Figure(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
+    figure.get_layout_engine().set(wspace=0.06, hspace=0.06)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axis in axes[panels:]:
         axis.remove()
@@ -51,6 +52,7 @@ def _fonts() -> list[str]:
 
 def finish(figure: Figure, legend: bool = True) -> Figure:
     """Add one legend for all panels, and fonts for other scripts where they are installed."""
+    figure.legends.clear()
     entries = {name: handle for axis in figure.axes for handle, name in zip(*axis.get_legend_handles_labels())}
     if legend and entries:
         columns = len(entries) if sum(len(name) + 8 for name in entries) < 105 else 3

@@ -1,7 +1,7 @@
 """Numbers as text, with as many digits as their uncertainty supports."""
 
 import math
-from numbers import Real
+from typing import Any
 
 import pandas as pd
 
@@ -28,19 +28,22 @@ def number(value: float, width: float | None = None) -> str:
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    widths = table["upper"] - table["lower"] if {"lower", "upper"} <= set(table.columns) else [None] * len(table)
+    has_interval = {"lower", "upper"} <= set(table.columns)
+    ends = table[["lower", "upper"]].to_numpy() if has_interval else [(math.nan, math.nan)] * len(table)
+    fractional = {name: column.dtype.kind == "f" and (column.dropna() % 1 > 0).any() for name, column in table.items()}
 
-    def cell(value: object, column: object, width: float | None) -> str:
-        if isinstance(value, bool) or not isinstance(value, Real):
+    def cell(value: Any, column: Any, lower: float, upper: float) -> str:
+        if isinstance(value, bool) or not isinstance(value, int | float):
             return "" if value is None or value is pd.NaT else str(value).removesuffix(" 00:00:00")
         if column in _DECIMALS and math.isfinite(value):
-            return f"{value:.{_DECIMALS[str(column)]}f}"
-        if column in _ON_SCALE and not (width or 0) > 0 and width is not None and math.isfinite(value):
+            return f"{value:.{_DECIMALS[column]}f}"
+        if column not in _ON_SCALE or not has_interval or not math.isfinite(value):
+            return number(value, abs(value) / 10 if fractional[column] and abs(value) < 100 else None)
+        if not upper > lower:
             return f"{value:.7g}"  # a fixed value or a point estimate
-        return number(float(value), width if column in _ON_SCALE else None)
+        # A small end of an interval that excludes zero must not round to zero.
+        return number(value, min(upper - lower, 10 * abs(value)) if lower * upper > 0 else upper - lower)
 
-    rows = [
-        [cell(v, c, width) for v, c in zip(row, table.columns)]
-        for row, width in zip(table.astype(object).values, widths)
-    ]
-    return pd.DataFrame(rows, table.index, table.columns, dtype=object)
+    rows = zip(table.astype(object).to_numpy(), ends)
+    cells = [[cell(value, column, *pair) for value, column in zip(row, table.columns)] for row, pair in rows]
+    return pd.DataFrame(cells, table.index, table.columns, dtype=object)

@@ -18,6 +18,7 @@ from howsure.reporting.numbers import as_text
 from howsure.storage import fit_bytes, write_files
 
 SHOWN_ROWS, FOLDED_ROWS = 24, 200
+_OUR_COLUMNS = ("log_score", "log_loss", "calibration_error", "infinite_losses", "interval_width", "variance_reduction")
 
 
 @cache
@@ -41,6 +42,10 @@ def _image(figure: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
 
 
+def _heading(name: object) -> str:
+    return str(name).replace("_", " ") if name in _OUR_COLUMNS else str(name)
+
+
 def _grid(table: pd.DataFrame) -> dict[str, Any]:
     shown = table.head(SHOWN_ROWS + FOLDED_ROWS)
     text = as_text(shown).rename_axis(columns=None)
@@ -51,7 +56,7 @@ def _grid(table: pd.DataFrame) -> dict[str, Any]:
     rows = [list(zip(row, numeric)) for row in text.astype(object).values]
     cut = SHOWN_ROWS if len(rows) > SHOWN_ROWS + 6 else len(rows)
     return {
-        "head": list(zip(text.columns, numeric)),
+        "head": list(zip(map(_heading, text.columns), numeric)),
         "rows": rows[:cut],
         "folded": rows[cut:],
         "absent": len(table) - len(rows),

@@ -96,7 +96,11 @@ def _delimiter(head: list[str]) -> str:
         rows = [row for row in csv.reader((line[:100_000] for line in head), delimiter=delimiter) if any(row)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         worded = any(len(row) > 1 and not all(map(_NUMERIC.fullmatch, row)) for row in rows)
-        enough = worded and 2 * widths.total() >= len(rows) and widths.total() >= min(2, len(rows))
+        enough = (
+            (worded or (bool(rows) and len(rows[0]) > 1))
+            and 2 * widths.total() >= len(rows)
+            and widths.total() >= min(2, len(rows))
+        )
         return (widths.total(), max(widths.values())) if enough else (0, 0)
 
     return max("\t;,|", key=agreement)
@@ -143,7 +147,7 @@ def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterato
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(raw)
+        book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)
         names = book.sheet_names
         if layout.sheet is None:
             filled = [name for name in names if book.get_sheet_by_name(name).height] or names

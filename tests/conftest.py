@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from howsure import GaussianProcess, NaiveBayes, read_table
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def hard(name):
+    return read_table(ROOT / "tests" / "inputs" / f"{name}.csv")
+
+
+def bundled(name):
+    return read_table(ROOT / "data" / f"{name}.csv")
+
+
+@pytest.fixture
+def fruit():
+    return hard("nb_fruit")
+
+
+@pytest.fixture
+def wave():
+    return hard("gp_wave")
+
+
+@pytest.fixture(scope="session")
+def penguin_fit():
+    return NaiveBayes(random_state=0).fit(bundled("penguins"), "species")
+
+
+@pytest.fixture(scope="session")
+def wave_fit():
+    return GaussianProcess(random_state=0).fit(hard("gp_wave"), "y")
+
+
+def assert_same_density(fast, plain, tolerance=1e-6):
+    """Two PyMC models have the same gradient, and log densities that differ by one constant."""
+    rng, gaps = np.random.default_rng(0), []
+    functions = [(m.compile_logp(mode="FAST_COMPILE"), m.compile_dlogp(mode="FAST_COMPILE")) for m in (fast, plain)]
+    start = fast.initial_point()
+    for _ in range(3):
+        point = {name: value + 0.3 * rng.standard_normal(value.shape) for name, value in start.items()}
+        (ours, our_slope), (theirs, their_slope) = ((logp(point), slope(point)) for logp, slope in functions)
+        gaps.append(ours - theirs)
+        np.testing.assert_allclose(our_slope, their_slope, rtol=tolerance, atol=tolerance * np.abs(their_slope).max())
+    assert np.ptp(gaps) < tolerance * max(1, abs(theirs))
+
+
+def assert_within_monte_carlo_error(summary, means, sds=None):
+    for name, mean in means.items():
+        assert abs(summary.loc[name, "mean"] - mean) < 4.5 * summary.loc[name, "mcse_mean"], name
+    for name, sd in (sds or {}).items():
+        assert summary.loc[name, "sd"] == pytest.approx(sd, rel=0.15), name

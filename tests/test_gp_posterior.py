@@ -1,0 +1,210 @@
+"""The samplers against quadrature, and what is computed from their draws."""
+
+from dataclasses import replace
+
+import arviz as az
+import numpy as np
+import pytest
+from conftest import assert_within_monte_carlo_error
+from howsure import GaussianProcess, Prior
+from howsure.gp import state as gp_state
+from howsure.inference import fitting
+from howsure.inference.convergence import judge
+from howsure.inference.draws import Draws
+from scipy import stats
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+X7 = np.array([1, 2.5, 3, 5, 6, 7, 8])
+Y7 = X7 * np.sin(X7) + np.random.default_rng(0).normal(0, 0.5, 7)
+PRIORS = {
+    "lengthscale": Prior("LogNormal", mu=np.log(2), sigma=0.75),
+    "amplitude": Prior("HalfNormal", sigma=6),
+    "noise": Prior("Gamma", alpha=2, beta=2),
+}
+
+
+def log_marginal(x, y, length, amplitude, noise):
+    K = amplitude[:, None, None] ** 2 * np.exp(-0.5 * (x[:, None] - x) ** 2 / length[:, None, None] ** 2)
+    K += noise[:, None, None] ** 2 * np.eye(len(x))
+    return -0.5 * (np.linalg.slogdet(K)[1] + np.linalg.solve(K, y) @ y + len(x) * np.log(2 * np.pi))
+
+
+def grid(*ranges, points=45):
+    return [axis.ravel() for axis in np.meshgrid(*(np.geomspace(low, high, points) for low, high in ranges))]
+
+
+@pytest.fixture(scope="module")
+def quadrature():
+    length, amplitude, noise = nodes = grid((0.1, 40), (0.05, 30), (0.005, 9))
+    prior = stats.lognorm.logpdf(length, 0.75, scale=2) + stats.halfnorm.logpdf(amplitude, scale=6)
+    return nodes, prior + stats.gamma.logpdf(noise, 2, scale=0.5) + np.log(length * amplitude * noise)
+
+
+@pytest.mark.parametrize(("method", "route"), [("sample", "mode-started"), ("nuts", "nuts")])
+def test_samplers_match_quadrature(quadrature, method, route):
+    nodes, prior = quadrature
+    weights = softmax(prior + log_marginal(X7, Y7, *nodes))
+    fit = GaussianProcess(mean="zero", priors=PRIORS, method=method, random_state=0).fit(X7[:, None], Y7)
+    named = dict(zip(["lengthscale[x0]", "amplitude", "noise"], nodes))
+    means = {name: weights @ values for name, values in named.items()}
+    sds = {name: np.sqrt(weights @ (named[name] - means[name]) ** 2) for name in ("amplitude", "noise")}
+    assert (fit.draws_.route, fit.diagnose().verdict) == (route, "pass")
+    assert_within_monte_carlo_error(fit.summary(), means, sds)
+
+
+def test_loo_matches_refits_by_quadrature(quadrature):
+    nodes, prior = quadrature
+
+    def evidence(rows):
+        return np.logaddexp.reduce(prior + log_marginal(X7[rows], Y7[rows], *nodes))
+
+    expected = [evidence(np.arange(7)) - evidence(np.arange(7) != row) for row in range(7)]
+    fit = GaussianProcess(mean="zero", priors=PRIORS, random_state=0).fit(X7[:, None], Y7)
+    np.testing.assert_allclose(fit.loo().elpd_i, expected, atol=0.12)
+
+
+def two_modes():
+    rng = np.random.default_rng(1)
+    x = np.linspace(0, 10, 40)
+    y = np.sin(x / 2) + 0.32 * np.sin(5.5 * x) + rng.normal(0, 0.1, 40)
+    priors = {
+        "amplitude": 1,
+        "lengthscale": Prior("LogNormal", mu=0.5, sigma=1.5),
+        "noise": Prior("LogNormal", mu=-2, sigma=1.5),
+    }
+    length, noise = grid((0.05, 60), (0.003, 2), points=130)
+    density = log_marginal(x, y, length, np.ones_like(length), noise)
+    weights = softmax(density + stats.norm.logpdf(np.log(length), 0.5, 1.5) + stats.norm.logpdf(np.log(noise), -2, 1.5))
+    return x[:, None], y, priors, length, weights
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_of_two_modes_gets_its_mass(seed):
+    x, y, priors, length, weights = two_modes()
+    short = weights[length < 1].sum()
+    assert 0.15 < short < 0.85 and weights[(length > 0.8) & (length < 1.2)].sum() < 0.01
+    fit = GaussianProcess(mean="zero", priors=priors, random_state=seed).fit(x, y)
+    assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(short, abs=0.05)
+    assert fit.diagnose().verdict == "pass" and "2 separate modes" in fit.diagnose().text
+
+
+def test_a_mode_that_the_starts_miss_is_still_weighed(monkeypatch):
+    x, y, priors, length, weights = two_modes()
+    monkeypatch.setattr(gp_state, "starting_points", lambda *_: np.array([[0.5, 0.5]]))
+    fit = GaussianProcess(mean="zero", priors=priors, random_state=0).fit(x, y)
+    assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(weights[length < 1].sum(), abs=0.05)
+
+
+def test_map_says_when_its_starts_disagree():
+    x, y, priors, *_ = two_modes()
+    assert "2 different optima" in GaussianProcess(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
+
+
+def test_hands_over_to_nuts_and_says_so(wave, wave_fit, monkeypatch):
+    monkeypatch.setattr(fitting, "HOPELESS", 2)
+    fit = GaussianProcess(random_state=1).fit(wave, "y")
+    assert fit.draws_.route == "nuts" and "handed over to NUTS" in fit.diagnose().text
+    np.testing.assert_allclose(fit.summary()["mean"], wave_fit.summary()["mean"], atol=0.05)
+
+
+def test_same_seed_same_numbers_on_any_core_count():
+    X = np.random.default_rng(0).uniform(size=(130, 2))
+    y = np.sin(4 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.2, 130)
+    one, two = (GaussianProcess(random_state=5, cores=cores).fit(X, y).draws_.matrix() for cores in (1, 2))
+    np.testing.assert_array_equal(one, two)
+
+
+def test_a_short_run_fails_aloud(wave):
+    with pytest.warns(ConvergenceWarning, match="ESS"):
+        assert GaussianProcess(draws=10, random_state=0).fit(wave, "y").diagnose().verdict == "fail"
+
+
+def test_verdicts():
+    rng = np.random.default_rng(0)
+    x, calm = rng.normal(size=(4, 1000)), np.zeros((4, 1000), dtype=bool)
+    good = Draws(
+        "nuts",
+        {"x": x},
+        {"x": []},
+        {},
+        {"x": np.array(True)},
+        {"diverging": calm, "reached_max_treedepth": calm, "energy": x},
+    )
+
+    def verdict(values=x, **stats):
+        return judge(replace(good, values={"x": values}, stats=good.stats | stats)).verdict
+
+    assert verdict() == verdict(x * 1e-20) == "pass"
+    assert verdict(np.where(x > 3, np.nan, x)) == verdict(x * 0) == verdict(x + np.arange(4)[:, None]) == "fail"
+    assert (verdict(diverging=x > 3), verdict(diverging=x > 1)) == ("warn", "fail")
+    assert (verdict(reached_max_treedepth=x > 1), verdict(energy=x.cumsum(axis=1))) == ("warn", "fail")
+
+
+def test_summary_is_arvizs(wave_fit):
+    theirs = az.summary(wave_fit.idata_, ci_prob=0.95, round_to="none").rename(
+        columns={"eti95_lb": "lower", "eti95_ub": "upper"}
+    )
+    ours = wave_fit.summary()
+    assert list(ours.index) == list(theirs.index)
+    np.testing.assert_allclose(ours, theirs[ours.columns], rtol=1e-3)
+
+
+def test_prediction_is_the_mixture_over_draws():
+    fit = GaussianProcess(random_state=0).fit(X7[:, None], Y7)
+    draws, moments = fit.draws_.subset(400), []
+    for length, amplitude, noise, intercept in zip(
+        *(draws[name].ravel() for name in ("lengthscale", "amplitude", "noise", "intercept"))
+    ):
+        K = amplitude**2 * np.exp(-0.5 * (np.r_[X7, 9][:, None] - np.r_[X7, 9]) ** 2 / length**2)
+        gain = np.linalg.solve(K[:7, :7] + noise**2 * np.eye(7), K[7, :7])
+        moments.append((intercept + gain @ (Y7 - intercept), K[7, 7] - gain @ K[7, :7], noise**2))
+    mean, variance, noise = np.array(moments).T
+    row = fit.predict_table([[9]]).iloc[0]
+    assert stats.norm.cdf(row["curve_lower"], mean, np.sqrt(variance)).mean() == pytest.approx(0.025, abs=1e-7)
+    assert stats.norm.cdf(row["obs_upper"], mean, np.sqrt(variance + noise)).mean() == pytest.approx(0.975, abs=1e-7)
+    assert fit.variance_parts([[9]]).iloc[0].tolist() == pytest.approx([noise.mean(), variance.mean(), mean.var()])
+    assert fit.log_predictive([[9]], [4])[0] == pytest.approx(
+        np.log(stats.norm.pdf(4, mean, np.sqrt(variance + noise)).mean())
+    )
+
+
+def test_joint_draws_have_the_posterior_covariance(wave):
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    new = np.array([[5], [10], [10.5], [10.5], [13]])
+    fit = GaussianProcess(mean="zero", priors={"lengthscale": 1.5, "amplitude": 1, "noise": 0.15}).fit(wave, "y")
+    peer = GaussianProcessRegressor(kernels.RBF(1.5), alpha=0.15**2, optimizer=None).fit(wave[["x"]].values, wave["y"])
+    mean, covariance = peer.predict(new, return_cov=True)
+    curves = fit.sample_y(new, 40_000, random_state=0)
+    np.testing.assert_allclose(curves.mean(axis=1), mean, atol=0.02)
+    np.testing.assert_allclose(np.cov(curves), covariance, atol=0.02)
+
+
+def test_arviz_groups_and_compare(wave, wave_fit):
+    tree = wave_fit.to_arviz()
+    assert az.loo(tree).elpd == pytest.approx(wave_fit.loo().elpd, abs=0.05)
+    np.testing.assert_allclose(az.loo_pit(tree)["y"], wave_fit.loo().table["pit"], atol=0.05)
+    line = GaussianProcess("linear", random_state=0).fit(wave, "y")
+    assert list(az.compare({"line": line.loo(), "rbf": wave_fit.loo()}, round_to="none").index) == ["rbf", "line"]
+    with pytest.warns(UserWarning, match="seen every row"):
+        assert not GaussianProcess(method="map").fit(wave, "y").loo().held_out
+
+
+def test_suggestions_are_the_greedy_optimum():
+    options = {"mean": "zero", "priors": {"lengthscale": 1, "amplitude": 3, "noise": 0.3}}
+    candidates, x = np.linspace(0, 11, 23)[:, None], list(X7)
+    found = GaussianProcess(**options).fit(X7[:, None], Y7).suggest(3, candidates)
+
+    def variance(points):
+        return (
+            GaussianProcess(**options)
+            .fit(np.c_[points], np.zeros(len(points)))
+            .variance_parts(candidates)["function"]
+            .mean()
+        )
+
+    for point, reduction in zip(found["x0"], found["variance_reduction"]):
+        assert point == min(candidates[:, 0], key=lambda candidate: variance([*x, candidate]))
+        x.append(point)
+        assert reduction == pytest.approx(1 - variance(x) / variance(X7))
