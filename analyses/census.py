@@ -35,7 +35,8 @@ page.add(
 page.add(
     "Any question is a ratio of sums",
     "P(Rich | Male, Hours over 40) is the share who are all three, over the share who are the last two: "
-    f"0.106 / (0.134 + 0.106) = {last['probability']:.3f}. Lecture slides print 0.09, 0.21, 0.23 and 0.38 for the four groups; "
+    f"0.106 / (0.134 + 0.106) = {last['probability']:.3f}. Lecture slides print 0.09, 0.21, 0.23 "
+    "and 0.38 for the four groups; "
     "their last figure does not follow from this table.\n\n"
     "With 1,000 people behind the shares, a flat Dirichlet prior gives each ratio a posterior mean and a 95% interval. "
     "The fewer rows in a group, the wider it is.",
@@ -48,13 +49,16 @@ page.add(
     f"interval for {inside} of the 4 groups.",
     figure=figure,
     alt="The chance of being rich in four groups, from the joint table and from Naive Bayes",
-    caption="Dots and lines come from the joint table. A triangle on the line means that 1,000 people cannot tell the two apart.",
+    caption="Dots and lines come from the joint table. A triangle on the line means that 1,000 "
+    "people cannot tell the two apart.",
 )
 counts = joint.parameter_counts("Rich")
 page.add(
     "Why be naive",
-    f"Here the joint table has {counts['joint']} free parameters and Naive Bayes {counts['naive']}. Each further yes/no "
-    "feature doubles the first and adds two to the second. Soon the table has more cells than there are people to fill them.",
+    f"Here the joint table has {counts['joint']} free parameters and Naive Bayes "
+    f"{counts['naive']}. Each further yes/no "
+    "feature doubles the first and adds two to the second. Soon the table has more cells than "
+    "there are people to fill them.",
     table=growth,
 )
 print(page.save("reports/census") / "report.html")

@@ -45,8 +45,10 @@ page = Report(
 )
 page.add(
     "Which kernel?",
-    "A sum of kernels is a sum of curves. The trend is a slow RBF; the season is a yearly cycle times an RBF that lets its "
-    "shape drift; the wiggles are a rational quadratic. ArviZ ranks the three models by leave-one-out (elpd; higher is better). "
+    "A sum of kernels is a sum of curves. The trend is a slow RBF; the season is a yearly "
+    "cycle times an RBF that lets its "
+    "shape drift; the wiggles are a rational quadratic. ArviZ ranks the three models by "
+    "leave-one-out (elpd; higher is better). "
     f"The runner-up trails by {abs(ranking['elpd_diff'].iloc[1]):.0f} \u00b1 {ranking['dse'].iloc[1]:.0f}.",
     table=ranking[["elpd", "se", "elpd_diff", "dse"]]
     .assign(convergence={n: fit.diagnose().verdict for n, fit in fits.items()})
@@ -62,8 +64,10 @@ page.add(
 )
 page.add(
     "Ten years ahead",
-    f"On the {len(future)} held-out months, its RMSE is {ours['RMSE']:.2f} ppm and its 95% band holds {ours['coverage']:.0%} of them. "
-    "Leave-one-out rewards filling gaps between neighbours, which is another task than forecasting, so the table scores "
+    f"On the {len(future)} held-out months, its RMSE is {ours['RMSE']:.2f} ppm and its 95% band holds "
+    f"{ours['coverage']:.0%} of them. "
+    "Leave-one-out rewards filling gaps between neighbours, which is another task than "
+    "forecasting, so the table scores "
     "each model on the future too. These months are one stretch of one series, not independent trials.",
     table=scores.rename_axis("kernel"),
     figure=plots.finish(forecast),

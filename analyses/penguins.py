@@ -27,7 +27,8 @@ page.add(
 )
 page.add(
     "Missing cells",
-    f"{len(gappy)} birds have an empty cell. Nothing is filled in and no bird is dropped: an empty cell just gives no evidence. "
+    f"{len(gappy)} birds have an empty cell. Nothing is filled in and no bird is dropped: an "
+    "empty cell just gives no evidence. "
     "Two birds have only an island and a year, and are still classified, with less certainty.",
     table=gaps[["empty", "species", "prediction", "its probability"]]
     .set_axis(pd.Index(gappy.index + 1, name="row"))
@@ -37,9 +38,12 @@ picture = dependence.figures[0]
 page.add("Dependent features", dependence.text, figure=picture.figure, alt=picture.alt, caption=picture.caption)
 page.add(
     "Calibration",
-    "calibrate=True gives each feature's evidence a weight, learned from leave-one-out predictions. Features that repeat "
-    f"what others say share their weight. Held-out log loss goes from {loos['full Bayes'].log_loss:.3f} to {loos['calibrated'].log_loss:.3f}, "
-    f"a gain of {gain.mean():.3f} \u00b1 {error:.3f} per bird, which is {'clear' if gain.mean() > 2 * error else 'within two standard errors of none'}.",
+    "calibrate=True gives each feature's evidence a weight, learned from leave-one-out "
+    "predictions. Features that repeat "
+    f"what others say share their weight. Held-out log loss goes from {loos['full Bayes'].log_loss:.3f} to "
+    f"{loos['calibrated'].log_loss:.3f}, "
+    f"a gain of {gain.mean():.3f} \u00b1 {error:.3f} per bird, which is "
+    f"{'clear' if gain.mean() > 2 * error else 'within two standard errors of none'}.",
     table=pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T.rename_axis("variant"),
     figure=plots.intervals(weights.rename(columns={"mean": "calibrated"}), "weight", 1, "95% interval"),
     alt="Each feature's weight with its interval",

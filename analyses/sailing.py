@@ -44,8 +44,10 @@ page = Report("Will we sail?", "Naive Bayes by hand, by MAP and in full, on Oran
 page.add(
     "By hand",
     "Today is sunny, the company is medium and the boat is small. For each answer, multiply its share of the days by "
-    f"the share of those days on which each condition held. Then P(yes) = {products['yes']:.5f} / ({products['yes']:.5f} + "
-    f'{products["no"]:.5f}) = {products["yes"] / sum(products.values()):.4f}. That is maximum likelihood: method="mle" gives {p_yes(mle, today):.4f}.\n\n'
+    "the share of those days on which each condition held. Then P(yes) = "
+    f"{products['yes']:.5f} / ({products['yes']:.5f} + "
+    f"{products['no']:.5f}) = {products['yes'] / sum(products.values()):.4f}. That is maximum likelihood: "
+    f'method="mle" gives {p_yes(mle, today):.4f}.\n\n'
     f"The first 17 rows alone give {first_17:.4f}. A version of this example used in class has 17 rows, which we could "
     "not confirm to be these. That three days move the answer so far is the first sign of how little 20 days settle.",
     table=by_hand.rename_axis("factor"),
@@ -53,8 +55,10 @@ page.add(
 page.add(
     "MAP and the posterior",
     f"MAP under a flat Dirichlet adds one to every count, and gives {p_yes(mode, today):.4f}. Full Bayes gives "
-    f"{answer['p[yes]']:.4f}: with only categorical features the two are identical. What is new is the 95% interval, from "
-    f"{answer['lower[yes]']:.2f} to {answer['upper[yes]']:.2f}. In {(draws > 0.5).mean():.0%} of the draws, sailing is the likelier answer.",
+    f"{answer['p[yes]']:.4f}: with only categorical features the two are identical. What is "
+    "new is the 95% interval, from "
+    f"{answer['lower[yes]']:.2f} to {answer['upper[yes]']:.2f}. In {(draws > 0.5).mean():.0%} of the draws, "
+    "sailing is the likelier answer.",
     figure=plots.histograms({"P(yes) today": {"full Bayes": draws}}, {"P(yes) today": p_yes(mode, today)}, "MAP"),
     alt="A histogram of the probability of sailing",
     caption="The probability of sailing under each posterior draw of the parameters. The line is MAP's one answer.",
@@ -68,9 +72,12 @@ page.add(
 )
 page.add(
     "An empty count",
-    f"Suppose the {len(days) - len(fewer)} days that sailed with big company were missing from the diary, and today the company is big. "
-    "MLE multiplies by 0 and calls sailing impossible, whatever the weather. MAP and full Bayes treat the empty count as "
-    f"weak evidence, and full Bayes' interval runs from {party_table['lower[yes]']:.2f} to {party_table['upper[yes]']:.2f}.",
+    f"Suppose the {len(days) - len(fewer)} days that sailed with big company were missing from the diary, "
+    "and today the company is big. "
+    "MLE multiplies by 0 and calls sailing impossible, whatever the weather. MAP and full "
+    "Bayes treat the empty count as "
+    f"weak evidence, and full Bayes' interval runs from {party_table['lower[yes]']:.2f} to "
+    f"{party_table['upper[yes]']:.2f}.",
     table=pd.DataFrame({"P(yes)": {name: p_yes(fit, party) for name, fit in shorter.items()}}).rename_axis("method"),
 )
 print(page.save("reports/sailing") / "report.html")

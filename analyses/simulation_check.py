@@ -121,23 +121,31 @@ def add_section(page, title, ranks):
         axis.hist(ranks[name], np.arange(0, 101, 10), color=plots.COLOURS["full Bayes"], rwidth=0.85)
         axis.set_title(f"{name}: p = {p[name]:.2g}", fontsize=9)
     verdict = "The ranks are consistent with uniform" if p.min() * len(p) > 0.01 else "The ranks are not uniform"
-    text = f"{verdict}: over {len(ranks)} replications, the smallest of {len(p)} p-values is {p.min():.2g}, for {p.idxmin()}."
-    caption = "The true value's rank among 99 thinned draws. The bars of a right sampler end in the grey band 99 times in 100."
+    text = (
+        f"{verdict}: over {len(ranks)} replications, the smallest of {len(p)} p-values is "
+        f"{p.min():.2g}, for {p.idxmin()}."
+    )
+    caption = (
+        "The true value's rank among 99 thinned draws. The bars of a right sampler end in "
+        "the grey band 99 times in 100."
+    )
     page.add(title, text, figure=plots.finish(figure), alt=f"Rank histograms: {title}", caption=caption)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=300)
-    parser.add_argument("--nuts", type=int, default=100, help="replications with NUTS")
+    parser.add_argument("--nuts", type=int, default=60, help="replications with NUTS")
     options = parser.parse_args()
     page = Report(
         "Are the samplers right?", "Simulation-based calibration under priors that do not depend on the data."
     )
     page.add(
         "The idea",
-        "Draw parameters from the priors, simulate a table from them, and fit it. If the posterior is right, the true value is "
-        "just one more posterior draw, so its rank among the draws is uniform. A hump means that the posterior is too wide, a "
+        "Draw parameters from the priors, simulate a table from them, and fit it. If the "
+        "posterior is right, the true value is "
+        "just one more posterior draw, so its rank among the draws is uniform. A hump means "
+        "that the posterior is too wide, a "
         "U that it is too narrow, and a slope that it is shifted. The simulation here shares no code with howsure.\n\n"
         "The Gaussian process gets 10 rows, and Naive Bayes 15 rows of a gaussian, a count and a yes/no feature. "
         "A section fails when its smallest p-value times their number is below 0.01.",
@@ -151,11 +159,13 @@ def main():
     ):
         if count:
             add_section(page, title, simulate(replicate, count, *arguments, n_jobs=-1))
-    page.findings[
-        -1
-    ].text += " This one is wrong on purpose. It ignores the data, which no parameter's ranks can show: only the log likelihood's."
+    page.findings[-1].text += (
+        " This one is wrong on purpose. It ignores the data, which no parameter's ranks can "
+        "show: only the log likelihood's."
+    )
     print(page.save("reports/simulation_check") / "report.html")
+    return page
 
 
 if __name__ == "__main__":
-    main()
+    page = main()

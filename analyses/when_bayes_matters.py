@@ -46,9 +46,12 @@ page = Report(
 )
 page.add(
     "The experiment",
-    "Naive Bayes tells strong mixes from weak, and the Gaussian process predicts the strength, from eight inputs. Each size is "
-    f"repeated on {options.repeats} random samples (a quarter as many for the Gaussian process from 200 rows). The gap is full Bayes' "
-    "mean log score minus the point estimate's: 0.1 means about 10% more probability for each value that then occurred. "
+    "Naive Bayes tells strong mixes from weak, and the Gaussian process predicts the strength, "
+    "from eight inputs. Each size is "
+    f"repeated on {options.repeats} random samples (a quarter as many for the Gaussian process from 200 "
+    "rows). The gap is full Bayes' "
+    "mean log score minus the point estimate's: 0.1 means about 10% more probability for "
+    "each value that then occurred. "
     "The median is shown, because a point estimate's worst runs can be infinitely bad.",
 )
 for model, runs in results.groupby("model", sort=False):
@@ -68,11 +71,13 @@ for model, runs in results.groupby("model", sort=False):
     lead = table["median lead over MAP"]
     page.add(
         model,
-        f"The median lead over MAP is {lead.iloc[0]:.3f} at {lead.index[0]} rows and {lead.iloc[-1]:.3f} at {lead.index[-1]}. "
+        f"The median lead over MAP is {lead.iloc[0]:.3f} at {lead.index[0]} rows and "
+        f"{lead.iloc[-1]:.3f} at {lead.index[-1]}. "
         f"MAP scores better in {(runs['MAP'] > runs['full Bayes']).sum()} of the {len(runs)} runs.",
         table=table,
         figure=plots.finish(figure),
         alt=f"{model}: the lead of full Bayes against the number of rows",
-        caption="Above zero, full Bayes predicts better. Bands hold the middle half of the runs. The axis is logarithmic beyond 0.01, and stops at 30.",
+        caption="Above zero, full Bayes predicts better. Bands hold the middle half of the runs. The axis is "
+        "logarithmic beyond 0.01, and stops at 30.",
     )
 print(page.save("reports/when_bayes_matters") / "report.html")

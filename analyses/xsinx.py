@@ -111,10 +111,12 @@ page = Report(
 page.add(
     "Three bands",
     "The points are x sin(x) at 1, 2.5, 3, 5, 6, 7 and 8, plus noise with sd 0.5. The usual scikit-learn recipe is a "
-    "constant times an RBF, with alpha=0.1 and 9 restarts. MAP and full Bayes use howsure's default priors, and learn the noise.",
+    "constant times an RBF, with alpha=0.1 and 9 restarts. MAP and full Bayes use howsure's "
+    "default priors, and learn the noise.",
     figure=plots.finish(bands),
     alt="Three fitted curves with their bands",
-    caption="Each band claims to hold the true curve (dotted) with 95% probability. Look at both ends, beyond the data.",
+    caption="Each band claims to hold the true curve (dotted) with 95% probability. Look "
+    "at both ends, beyond the data.",
 )
 page.add(
     "What seven points leave open",
@@ -122,19 +124,23 @@ page.add(
     "short scales and long, little noise and much. Full Bayes averages the predictions of them all.",
     figure=plots.finish(joint),
     alt="Posterior draws of the hyperparameters, with the point estimates marked",
-    caption="Each dot is one posterior draw, on logarithmic axes. The recipe does not learn the noise: alpha=0.1 fixes it at 0.32.",
+    caption="Each dot is one posterior draw, on logarithmic axes. The recipe does not learn the "
+    "noise: alpha=0.1 fixes it at 0.32.",
 )
 page.add(
     f"Over {SEEDS} noise seeds",
-    f"The recipe's 95% band holds {scores.loc[RECIPE, 'coverage']:.1%} of the true curve on [0, 10], MAP's {scores.loc['MAP', 'coverage']:.1%} "
-    f"and full Bayes' {scores.loc['full Bayes', 'coverage']:.1%}. A band can cover by being wide, so the interval score adds to the "
+    f"The recipe's 95% band holds {scores.loc[RECIPE, 'coverage']:.1%} of the true curve on [0, 10], MAP's "
+    f"{scores.loc['MAP', 'coverage']:.1%} "
+    f"and full Bayes' {scores.loc['full Bayes', 'coverage']:.1%}. A band can cover by being wide, so "
+    "the interval score adds to the "
     f"width 40 times any miss; lower is better. The best score here belongs to {best}.",
     table=scores.rename_axis("method"),
 )
 page.add(
     "Where to measure next",
     "suggest picks the x whose measurement should most reduce the curve's variance over [0, 10]. Measuring there and "
-    f"refitting, three times, takes the band's mean width from {widths[0]:.1f} to {widths[-1]:.1f}. The points were {', '.join(f'{v:g}' for v in x[7:, 0])}.",
+    f"refitting, three times, takes the band's mean width from {widths[0]:.1f} to {widths[-1]:.1f}. The points "
+    f"were {', '.join(f'{v:g}' for v in x[7:, 0])}.",
     figure=plots.finish(shrinking),
     alt="The band as three suggested points are added",
     caption="Read left to right, then down. The grey line in each panel becomes a hollow point in the next.",

@@ -1,8 +1,10 @@
+import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from howsure import GaussianProcess, NaiveBayes, read_table
+from howsure import GaussianProcess, NaiveBayes, cli, read_table
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +38,20 @@ def penguin_fit():
 @pytest.fixture(scope="session")
 def wave_fit():
     return GaussianProcess(random_state=0).fit(hard("gp_wave"), "y")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the command in a scratch folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, stdin=None):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO((stdin or "").encode())))
+        status = cli.run([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        return SimpleNamespace(exit_code=status, stdout=output.out, stderr=output.err)
+
+    return call
 
 
 def assert_same_density(fast, plain, tolerance=1e-6):

@@ -8,22 +8,11 @@ import sys
 import pandas as pd
 import pytest
 from conftest import ROOT
-from howsure.cli import app
-from typer.testing import CliRunner
 
 FRUIT, WAVE = (ROOT / "tests" / "inputs" / name for name in ("nb_fruit.csv", "gp_wave.csv"))
 
 
-def run(*arguments, stdin=None):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], input=stdin, catch_exceptions=False)
-
-
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def test_regress_predict_and_suggest(tmp_path):
+def test_regress_predict_and_suggest(run, tmp_path):
     result = run("regress", WAVE, "--target", "Y", "--out", "o", "--prior", "lengthscale[x]=Gamma(alpha=4, beta=2)")
     summary = json.loads((tmp_path / "o" / "summary.json").read_text(), parse_constant=pytest.fail)
     assert result.exit_code == 0 and (tmp_path / "o" / "report.html").exists() and "[pass] convergence" in result.stdout
@@ -43,7 +32,7 @@ def test_regress_predict_and_suggest(tmp_path):
     assert len(pd.read_csv(io.StringIO(run("suggest", "o/fit.nc", "-n", 2).stdout))) == 2
 
 
-def test_labels_come_back_as_typed_and_never_as_formulas():
+def test_labels_come_back_as_typed_and_never_as_formulas(run):
     labels = ["=1+1", "007", "-1", "@x"]
     table = "c,y,n\n" + "".join(f"{feature},{label},30\n" for feature, label in zip("abcd", labels))
     assert (
@@ -59,7 +48,7 @@ def test_labels_come_back_as_typed_and_never_as_formulas():
     ]
 
 
-def test_a_point_estimate_has_no_convergence_verdict(tmp_path):
+def test_a_point_estimate_has_no_convergence_verdict(run, tmp_path):
     assert (
         run("classify", FRUIT, "--target", "kind", "--method", "map", "--count", "spots", "--no-report").exit_code == 0
     )
@@ -70,7 +59,7 @@ def test_a_point_estimate_has_no_convergence_verdict(tmp_path):
     )
 
 
-def test_failed_sampling_is_status_3_with_files(tmp_path):
+def test_failed_sampling_is_status_3_with_files(run, tmp_path):
     assert run("regress", WAVE, "--target", "y", "--draws", 8, "--out", "o").exit_code == 3
     assert json.loads((tmp_path / "o" / "summary.json").read_text())["verdict"] == "fail"
     assert (tmp_path / "o" / "fit.nc").exists()
@@ -96,13 +85,13 @@ def test_failed_sampling_is_status_3_with_files(tmp_path):
         (["predict", WAVE, WAVE], None, "not a fit"),
     ],
 )
-def test_bad_input_is_status_2_with_the_cause(tmp_path, arguments, stdin, message):
+def test_bad_input_is_status_2_with_the_cause(run, tmp_path, arguments, stdin, message):
     result = run(*arguments, stdin=stdin)
     assert result.exit_code == 2 and message in result.stderr and not result.stdout
     assert not list(tmp_path.iterdir())
 
 
-def test_no_command_overwrites_its_input(tmp_path, wave_fit):
+def test_no_command_overwrites_its_input(run, tmp_path, wave_fit):
     wave_fit.save("fit.nc")
     (tmp_path / "summary.json").write_text(rows := WAVE.read_text())
     assert run("predict", "fit.nc", "summary.json", "--out", "./summary.json").exit_code == 2
@@ -114,7 +103,8 @@ def test_no_command_overwrites_its_input(tmp_path, wave_fit):
 @pytest.mark.parametrize(
     ("arguments", "unwanted"), [(["--help"], "numpy"), (["predict", "fit.nc", WAVE], "pymc arviz xarray matplotlib")]
 )
-def test_light_commands_stay_light(wave_fit, arguments, unwanted):
+def test_light_commands_stay_light(tmp_path, monkeypatch, wave_fit, arguments, unwanted):
+    monkeypatch.chdir(tmp_path)
     wave_fit.save("fit.nc")
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "howsure", *arguments], capture_output=True, text=True, check=True

@@ -52,11 +52,15 @@ def test_the_page_is_one_accessible_file_and_labels_stay_text(page):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_chromium_shows_every_figure_within_a_phones_width(page, tmp_path):
     probe = (
-        "<script>onload = () => document.title = JSON.stringify([[...document.images].filter(i => !i.naturalWidth).length,"
+        "<script>onload = () => document.title = "
+        "JSON.stringify([[...document.images].filter(i => !i.naturalWidth).length,"
         " document.images.length > 8, document.body.scrollWidth <= 375])</script><style>body {width: 343px}</style>"
     )
     (tmp_path / "page.html").write_text(re.sub('<meta http-equiv="Content-Security[^>]*>', "", page) + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update"
+    )
     flags += " --disable-sync --window-size=500,800" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         "chromium",

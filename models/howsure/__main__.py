@@ -1,3 +1,3 @@
-from howsure.cli import app
+from howsure.cli import main
 
-app(prog_name="howsure")
+main()

@@ -146,7 +146,11 @@ def report(
     if loo := fit._cache.get("loo", fit._cache.get(f"loo {getattr(fit, 'calibrate', False)}")):
         facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out} | loo.scores
     model = "Naive Bayes" if is_classifier(fit) else "Gaussian process"
-    lead = f"{model} on {count(table.rows_used, 'row')}{f' of {name}' if (name := table.reading.get('file')) else ''}, by {ROUTES[fit.draws_.route]}."
+    lead = (
+        f"{model} on "
+        f"{count(table.rows_used, 'row')}{f' of {name}' if (name := table.reading.get('file')) else ''}, "
+        f"by {ROUTES[fit.draws_.route]}."
+    )
     return Report(
         title or f"How sure is the prediction of {table.target}?", lead, _answers(findings, full), findings, facts, fit
     )

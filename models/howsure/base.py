@@ -54,7 +54,8 @@ def split_target(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
     target = frames.as_column(y, "y", len(frame))
     if not frame.shape[1]:
         raise InputError(
-            f"The table has no column besides the target: 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required."
+            f"The table has no column besides the target: 0 feature(s) (shape={frame.shape}) "
+            "while a minimum of 1 is required."
         )
     return frame, target
 

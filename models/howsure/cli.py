@@ -1,160 +1,133 @@
 """The howsure command: its options. The work is in commands.py, which loads only when a command runs."""
 
-import inspect
+import gc
 import os
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from typing import Any
 
-import typer
-from typer import Argument, Option
+from howsure import __version__
 
-app = typer.Typer(
-    help="How sure is this prediction? From a table to a checked Bayesian analysis.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-
-_TABLE = "A CSV, TSV, Excel or Parquet file, or - for standard input."
-_FIT = "A fit.nc written by classify or regress."
+_TABLE = "a CSV, TSV, Excel or Parquet file, or - for standard input"
+_FIT = "a fit.nc written by classify or regress"
+_COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COL", "default": []}
+_WORDS: dict[str, Any] = {"action": "append", "metavar": "WORD", "default": []}
 
 
-def _columns(text: str) -> Any:
-    return Option(metavar="COL", help=f"{text} May be repeated.")
+def _add_reading(parser: ArgumentParser) -> list[str]:
+    """Returns the options' names, which are `read_table`'s."""
+    add = parser.add_argument_group("reading the table").add_argument
+    actions = [
+        add("--sheet", help="the workbook's sheet, by name or number"),
+        add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252"),
+        add("--delimiter", metavar="CHAR", help="the character between cells"),
+        add("--decimal", metavar="MARK", help="the decimal mark, . or ,"),
+        add("--dayfirst", action="store_const", const=True, help="01/02/2024 is the first of February"),
+        add("--monthfirst", action="store_const", const=False, dest="dayfirst", help="it is January the second"),
+        add("--missing", **_WORDS, help="a cell that means no value"),
+        add("--keep", **_WORDS, help="a word such as NA that is a real value"),
+        add("--keep-case", action="store_true", help="keep labels apart that differ in letter case"),
+        add("--header-line", type=int, metavar="N", help="the line with the column names"),
+        add("--skip-footer", type=int, metavar="N", help="rows to leave out at the end"),
+        add("--pad-rows", action="store_true", help="read a short row's last cells as empty"),
+        add("--rename-repeats", action="store_true", help="number repeated column names"),
+    ]
+    return list(dict.fromkeys(action.dest for action in actions))
 
 
-def _reading(
-    sheet: Annotated[str | None, Option(help="The workbook's sheet, by name or number.")] = None,
-    encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None,
-    delimiter: Annotated[str | None, Option(help="The character between cells.")] = None,
-    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None,
-    dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")] = None,
-    missing: Annotated[list[str] | None, Option(metavar="WORD", help="A cell that means no value.")] = None,
-    keep: Annotated[list[str] | None, Option(metavar="WORD", help="A word such as NA that is a real value.")] = None,
-    keep_case: Annotated[bool, Option("--keep-case", help="Keep labels apart that differ in letter case.")] = False,
-    header_line: Annotated[int | None, Option(help="The line with the column names.")] = None,
-    skip_footer: Annotated[int | None, Option(help="Rows to leave out at the end.")] = None,
-    pad_rows: Annotated[bool, Option("--pad-rows", help="Read a short row's last cells as empty.")] = False,
-    rename_repeats: Annotated[bool, Option("--rename-repeats", help="Number repeated column names.")] = False,
-) -> None:
-    """Options of every command that reads a table."""
+def _add_fitting(parser: ArgumentParser) -> Any:
+    """Returns the function that adds an option of the model."""
+    add = parser.add_argument
+    add("table", metavar="TABLE", help=_TABLE)
+    add("--target", required=True, metavar="COL", help="the column to predict")
+    add("--out", metavar="DIR", help="the output folder (default: reports/<table>)")
+    add("--no-report", action="store_true", help="leave out the page and the costly checks")
+    add_to_model = parser.add_argument_group("the model (COL and --prior may be repeated)").add_argument
+    add_to_model("--ignore", **_COLUMNS, help="leave a column out")
+    add_to_model("--categorical", **_COLUMNS, help="read a column as labels")
+    add_to_model(
+        "--prior",
+        action="append",
+        metavar="NAME=PRIOR",
+        default=[],
+        help='"variance=Gamma(alpha=2, beta=4)", "noise=0.3"',
+    )
+    add = parser.add_argument_group("fitting").add_argument
+    add("--method", default="sample", metavar="M", help="sample (default), nuts, map or mle")
+    add("--draws", type=int, default=1000, metavar="N", help="draws in each chain (default: 1000)")
+    add("--chains", type=int, default=4, metavar="N", help="chains (default: 4)")
+    add("--tune", type=int, metavar="N", help="tuning steps (default: as needed)")
+    add("--cores", type=int, metavar="N", help="cores to use (default: all, up to 8)")
+    add("--target-accept", type=float, metavar="P", help="for NUTS (default: raised as needed)")
+    add("--ci-prob", type=float, default=0.95, metavar="P", help="each interval's probability (default: 0.95)")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same numbers (default: 0)")
+    return add_to_model
 
 
-def _fitting(
-    table: Annotated[str, Argument(metavar="TABLE", help=_TABLE)],
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
-    out: Annotated[str | None, Option(metavar="DIR", help="The output folder. [default: reports/<table>]")] = None,
-    ignore: Annotated[list[str] | None, _columns("Leave a column out.")] = None,
-    categorical: Annotated[list[str] | None, _columns("Read a column as labels.")] = None,
-    method: Annotated[str, Option(metavar="M", help="sample, nuts, map or mle.")] = "sample",
-    prior: Annotated[
-        list[str] | None, Option(metavar="NAME=PRIOR", help='Such as "noise=Gamma(alpha=2, beta=4)" or "noise=0.3".')
-    ] = None,
-    draws: Annotated[int, Option(help="Draws in each chain.")] = 1000,
-    chains: Annotated[int, Option(help="Chains.")] = 4,
-    tune: Annotated[int | None, Option(help="Tuning steps. [default: as needed]")] = None,
-    cores: Annotated[int | None, Option(help="Cores to use. [default: all, up to 8]")] = None,
-    target_accept: Annotated[float | None, Option(help="For NUTS. [default: raised as needed]")] = None,
-    ci_prob: Annotated[float, Option(help="The probability of each interval.")] = 0.95,
-    seed: Annotated[int, Option(help="The same seed gives the same numbers.")] = 0,
-    no_report: Annotated[bool, Option("--no-report", help="Leave out the page and the costly checks.")] = False,
-) -> None:
-    """Options of both commands that fit."""
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser("howsure", description="How sure is this prediction? From a table to a Bayesian analysis.")
+    parser.add_argument("--version", action="version", version=f"howsure {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+
+    def command(name: str, operands: str, text: str) -> ArgumentParser:
+        usage = f"howsure {name} {operands} [options]"
+        return commands.add_parser(name, help=text, description=text, usage=usage, allow_abbrev=False)
+
+    add = _add_fitting(command("classify", "TABLE --target COL", "fit Naive Bayes to a table, and write a report"))
+    add("--gaussian", **_COLUMNS, help="model a column as Normal")
+    add("--count", **_COLUMNS, help="model a column as Poisson counts")
+    add("--text", **_COLUMNS, help="model a column's words")
+    add("--weight", metavar="COL", help="how many cases each row stands for")
+    add("--calibrate", action="store_true", help="weigh the features' evidence, to mend overconfidence")
+
+    add = _add_fitting(
+        command("regress", "TABLE --target COL", "fit a Gaussian process to a table, and write a report")
+    )
+    add("--kernel", default="rbf", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: rbf)')
+    add("--mean", default="constant", help="zero, constant (default) or linear")
+    add("--known-noise", metavar="COL", help="each row's known noise sd")
+    add(
+        "--time-unit", default="year", metavar="UNIT", help="of dates' length scales: year (default), month, ... second"
+    )
+    add("--approximation", default="auto", metavar="A", help="auto (default), exact, hsgp or inducing")
+
+    predict = command("predict", "FIT TABLE", "predict a table's rows, with intervals, as CSV")
+    suggest = command("suggest", "FIT", "say where a regression should be measured next, as CSV")
+    for each in (predict, suggest):
+        each.add_argument("fit", metavar="FIT", help=_FIT)
+        each.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
+    predict.add_argument("table", metavar="TABLE", help=_TABLE)
+    suggest.add_argument("-n", type=int, default=3, help="how many points (default: 3)")
+    suggest.add_argument("--candidates", metavar="TABLE", help="rows to choose from (default: the inputs' range)")
+
+    for each in commands.choices.values():
+        each.set_defaults(reading=_add_reading(each))
+    return parser
 
 
-def _command(*shared: Callable[..., None]) -> Callable[[Callable[..., None]], None]:
-    """Register the function of the same name in commands.py, with this function's options and the shared ones."""
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    options = vars(_parser().parse_args(arguments or ["--help"]))
+    from howsure import commands
+    from howsure.errors import InputError
 
-    def register(declaration: Callable[..., None]) -> None:
-        def run(**options: Any) -> None:
-            from howsure import commands
-            from howsure.errors import InputError
-
-            reading = {
-                name: value
-                for name in inspect.signature(_reading).parameters
-                if (value := options.pop(name)) is not None
-            }
-            try:
-                status = getattr(commands, declaration.__name__)(reading=reading, **options)
-            except BrokenPipeError:  # the reader, such as head, has seen enough
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                status = 0
-            except (InputError, OSError) as error:
-                commands.say(f"Error: {error}")
-                status = 2
-            raise typer.Exit(status)
-
-        sources = (*shared, declaration, _reading)
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for f in sources for p in inspect.signature(f).parameters.values()]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(declaration.__name__, help=declaration.__doc__)(run)
-
-    return register
+    options["reading"] = {name: options.pop(name) for name in options["reading"]}
+    try:
+        return getattr(commands, options.pop("command"))(**options)
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError) as error:
+        commands.say(f"Error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
 
 
-@_command(_fitting)
-def classify(
-    gaussian: Annotated[list[str] | None, _columns("Model a column as Normal.")] = None,
-    count: Annotated[list[str] | None, _columns("Model a column as Poisson counts.")] = None,
-    text: Annotated[list[str] | None, _columns("Model a column's words.")] = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="How many cases each row stands for.")] = None,
-    calibrate: Annotated[
-        bool, Option("--calibrate", help="Weigh the features' evidence to mend overconfidence.")
-    ] = False,
-) -> None:
-    """Fit Naive Bayes to a table, and write a report."""
-
-
-@_command(_fitting)
-def regress(
-    kernel: Annotated[str, Option(help='Such as "matern52" or "rbf + rbf * periodic(period=1)".')] = "rbf",
-    mean: Annotated[str, Option(help="zero, constant or linear.")] = "constant",
-    known_noise: Annotated[str | None, Option(metavar="COL", help="Each row's known noise sd.")] = None,
-    time_unit: Annotated[str, Option(help="Of dates' length scales and periods: year, month, ... second.")] = "year",
-    approximation: Annotated[str, Option(help="auto, exact, hsgp or inducing.")] = "auto",
-) -> None:
-    """Fit a Gaussian process to a table, and write a report."""
-
-
-_Out = Annotated[str | None, Option(metavar="FILE", help="The CSV file to write. [default: standard output]")]
-
-
-@_command()
-def predict(
-    fit: Annotated[str, Argument(metavar="FIT", help=_FIT)],
-    table: Annotated[str, Argument(metavar="TABLE", help=_TABLE)],
-    out: _Out = None,
-) -> None:
-    """Predict a table's rows, with intervals, as CSV."""
-
-
-@_command()
-def suggest(
-    fit: Annotated[str, Argument(metavar="FIT", help=_FIT)],
-    n: Annotated[int, Option("-n", help="How many points.")] = 3,
-    candidates: Annotated[
-        str | None, Option(metavar="TABLE", help="Rows to choose from. [default: the inputs' range]")
-    ] = None,
-    out: _Out = None,
-) -> None:
-    """Say where a regression should be measured next, as CSV."""
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from howsure import __version__
-
-        print(f"howsure {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _main(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
+def main() -> None:
+    # Importing the scientific stack makes many objects and no garbage. Collecting it, then and at exit, is wasted time.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

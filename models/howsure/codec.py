@@ -1,7 +1,7 @@
 """Fitted state to JSON plus one array of numbers, and back. Only registered dataclasses can be rebuilt."""
 
 import math
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def encode(value: Any) -> tuple[Any, np.ndarray]:
             return {"frame": [[name, column(values)] for name, values in item.items()]}
         if isinstance(item, Prior):
             return {"prior": [item.name, item.arguments]}
-        if _CLASSES.get(type(item).__name__) is type(item):
+        if is_dataclass(item) and _CLASSES.get(type(item).__name__) is type(item):
             return {"object": [type(item).__name__, {f.name: walk(getattr(item, f.name)) for f in fields(item)}]}
         if isinstance(item, dict):
             return {"dict": [[walk(key), walk(entry)] for key, entry in item.items()]}

@@ -8,7 +8,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ type Options = dict[str, Any]
 _OUTPUTS = ("report.html", "summary.json", "fit.nc")
 
 
-def say(text: str, stream: IO[str] | None = None) -> None:
+def say(text: str, stream: TextIO | None = None) -> None:
     """Print users' text without letting it steer the terminal or trip its encoding."""
     stream = stream or sys.stderr
     encoding = stream.encoding or "utf-8"
@@ -30,7 +30,13 @@ def say(text: str, stream: IO[str] | None = None) -> None:
 
 
 def classify(
-    reading: Options, gaussian: Any, count: Any, text: Any, weight: str | None, calibrate: bool, **shared: Any
+    reading: Options,
+    gaussian: list[str],
+    count: list[str],
+    text: list[str],
+    weight: str | None,
+    calibrate: bool,
+    **shared: Any,
 ) -> int:
     features: dict[str, str] = {}
     for kind, names in {
@@ -39,7 +45,7 @@ def classify(
         "count": count,
         "text": text,
     }.items():
-        for name in names or ():
+        for name in names:
             if features.setdefault(name, kind) != kind:
                 raise InputError(f"Column {name!r} cannot be both {features[name]} and {kind}.")
     features.pop(shared["target"], None)
@@ -64,7 +70,7 @@ def classify(
 def regress(
     reading: Options, kernel: str, mean: str, known_noise: str | None, time_unit: str, approximation: str, **shared: Any
 ) -> int:
-    categorical = shared.pop("categorical") or []
+    categorical = shared.pop("categorical")
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Any:
         model = howsure.GaussianProcess(
@@ -88,8 +94,8 @@ def _analyse(
     table: str,
     target: str,
     out: str | None,
-    ignore: list[str] | None,
-    prior: list[str] | None,
+    ignore: list[str],
+    prior: list[str],
     seed: int,
     no_report: bool,
     **settings: Any,
@@ -99,9 +105,9 @@ def _analyse(
     folder = Path(out or Path("reports", "stdin" if table == "-" else Path(table).stem))
     for name in _OUTPUTS:
         _require_writable(folder / name, [table])
-    priors = dict(map(_parse_prior, prior or ())) or None
+    priors = dict(map(_parse_prior, prior)) or None
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
-        fit = make_fit(table, target, ignore or [], settings | {"priors": priors, "random_state": seed})
+        fit = make_fit(table, target, ignore, settings | {"priors": priors, "random_state": seed})
         for note in fit.table_.reading["notes"][:8]:
             say(note)
         report = howsure.report(
@@ -147,7 +153,8 @@ def _require_writable(path: Path, inputs: list[str | None]) -> None:
     nearest = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not nearest.is_dir() or not (path.exists() or os.access(nearest, os.W_OK)):
         raise InputError(
-            f"Cannot write {path}: {path if path.is_dir() else nearest} is in the way or read-only. Choose another --out."
+            f"Cannot write {path}: {path if path.is_dir() else nearest} is in the way or "
+            "read-only. Choose another --out."
         )
 
 

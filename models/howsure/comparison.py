@@ -109,7 +109,8 @@ def contrast_of(
     source = f"a seeded sample of {len(scored):,} of the {total:,} rows" if len(scored) < total else count(total, "row")
     method = (
         f"{len(held)}-fold cross-validation on {source}. Default priors, scaling and every estimate come from each "
-        "fold's training rows alone. The log score is the mean log probability of the held-out values; higher is better."
+        "fold's training rows alone. The log score is the mean log probability of the "
+        "held-out values; higher is better."
     )
     shown = X if len(X) <= _COMPARED_ROWS else X.iloc[np.sort(rng.permutation(len(X))[:_COMPARED_ROWS])]
     conclusion = _conclude(fits[BAYES], scores, differences)

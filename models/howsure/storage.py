@@ -1,4 +1,4 @@
-"""Saved fits, and writing files so that a failure leaves the earlier ones whole. The format is in docs/saved-fits.md."""
+"""Saved fits (see docs/saved-fits.md), and writing files so that a failure leaves the earlier ones whole."""
 
 import json
 import os

@@ -45,7 +45,10 @@ def model(fit: Any, order: list[str]) -> Finding:
         ),
         8,
     )
-    text = f"Naive Bayes for {count(len(state.classes), 'class')}: {sizes}. Its features are {listed(f'{n} {kind}' for kind, n in kinds.items()) or 'none'}. "
+    text = (
+        f"Naive Bayes for {count(len(state.classes), 'class')}: {sizes}. Its features are "
+        f"{listed(f'{n} {kind}' for kind, n in kinds.items()) or 'none'}. "
+    )
     text += "It takes them to be independent within a class, and an empty cell costs only that cell."
     if state.calibration is not None:
         text += " A second stage weighs each feature's evidence by temperature \u00d7 relative_weight."
@@ -65,7 +68,7 @@ def prior_predictive(fit: Any, order: list[str]) -> Finding | None:
     state, rng = fit.state_, fit.settings_.rng(17)
     prior = {name: values[0] for name, values in fit.prior_draws_.values.items()}
     rows, largest = state.tally.weights, int(np.argmax(state.tally.weights))
-    found: dict[str, dict[str, tuple[float, np.ndarray]]] = {name: {} for name in ["", *order]}
+    found: dict[str, dict[str, tuple[Any, np.ndarray]]] = {name: {} for name in ["", *order]}
 
     def share(observed: float, p: np.ndarray, n: float) -> tuple[float, np.ndarray]:
         return observed / n, rng.binomial(int(np.ceil(n)), p.clip(0, 1)) / np.ceil(n)
@@ -107,7 +110,10 @@ def prior_predictive(fit: Any, order: list[str]) -> Finding | None:
     figure = plots.histograms(
         {title: {"prior": summaries[title][1]} for title in shown}, {title: summaries[title][0] for title in shown}
     )
-    caption = "Grey: a summary of 1,000 tables simulated from the priors alone. The line is the real table's, and should fall within the grey."
+    caption = (
+        "Grey: a summary of 1,000 tables simulated from the priors alone. The line is the real table's, "
+        "and should fall within the grey."
+    )
     text = (
         f"The priors make these very unlikely: {listed(odd, 5)}."
         if odd
@@ -134,8 +140,10 @@ def predictions(fit: Any, beside: Any) -> Finding:
     if not fit.draws_.is_point:
         epistemic = table["epistemic"].sum() / max(table["epistemic"].sum() + table["aleatoric"].sum(), 1e-300)
         text += (
-            f" That probability's {fit.settings_.ci_prob:.0%} interval is {np.nanmean(width):.2f} wide on average, and {np.nanmax(width):.2f} at "
-            f"most. {epistemic:.0%} of the uncertainty is epistemic, which more rows would remove; the rest is overlap between the classes."
+            f" That probability's {fit.settings_.ci_prob:.0%} interval is {np.nanmean(width):.2f} wide on "
+            f"average, and {np.nanmax(width):.2f} at "
+            f"most. {epistemic:.0%} of the uncertainty is epistemic, which more rows would remove; the rest "
+            "is overlap between the classes."
         )
     distinct = np.unique(top.round(12), return_index=True)[1]
     chosen = distinct[np.unique((np.linspace(0, 1, 12) ** 3 * (len(distinct) - 1)).round().astype(int))]
@@ -143,12 +151,14 @@ def predictions(fit: Any, beside: Any) -> Finding:
         Picture(
             plots.probabilities(fit, frame.iloc[chosen], [beside] if beside else []),
             "Probabilities with intervals for a few rows",
-            "Training rows from the least to the most certain. A long line means that the data leave the probability itself in doubt.",
+            "Training rows from the least to the most certain. A long line means that the data leave "
+            "the probability itself in doubt.",
         ),
         Picture(
             fit.explain(frame, int(chosen[0])).plot(),
             "Each feature's evidence for one row",
-            f"Why row {frame.index[chosen[0]]} is in doubt. The marks add up to its log odds; each pulls towards the class on its side.",
+            f"Why row {frame.index[chosen[0]]} is in doubt. The marks add up to its log odds; each pulls "
+            "towards the class on its side.",
         ),
     ]
     return Finding("uncertainty", "info", text, figures=pictures)
@@ -165,8 +175,10 @@ def performance(fit: Any) -> Finding:
     )
     rows = f"a seeded sample of {rows}" if len(loo.table) < loo.total_rows else rows
     text = (
-        f"Leaving out each of {rows} in turn, it is right on {loo.accuracy:.1%}, against {sizes.max():.1%} for always naming "
-        f"the commonest class. Its log loss is {number(loo.log_loss)}, against {number(baseline)} from the class shares alone."
+        f"Leaving out each of {rows} in turn, it is right on {loo.accuracy:.1%}, against "
+        f"{sizes.max():.1%} for always naming "
+        f"the commonest class. Its log loss is {number(loo.log_loss)}, against "
+        f"{number(baseline)} from the class shares alone."
     )
     if loo.infinite_losses:
         text += f" It gave probability 0 to the true class of {count(loo.infinite_losses, 'row')}."
@@ -176,7 +188,10 @@ def performance(fit: Any) -> Finding:
         text += f" For {count(rough, 'influential row')} the estimate is rough (Pareto k above {loo.good_k:.2g})."
     if small := [name for name, size in zip(fit.state_.classes, fit.state_.tally.weights) if size < 5]:
         text += f"\n\nWith fewer than 5 rows, the priors largely decide for: {listed(small, 6)}."
-    caption = "Held-out predictions: each row is a true class, and is shaded by its own shares. Counts off the diagonal are mistakes."
+    caption = (
+        "Held-out predictions: each row is a true class, and is shaded by its own shares. Counts "
+        "off the diagonal are mistakes."
+    )
     advice = "The probabilities are no better than the class shares. Try --calibrate, or add telling columns."
     advice = "Use --method sample, which never rules a class out." if loo.infinite_losses else advice
     figures = [Picture(plots.confusion(loo), "The confusion matrix", caption)]
@@ -210,7 +225,10 @@ def calibration(fit: Any) -> Finding:
     text += f": it is {'over' if errors > expected else 'under'}confident." if off else "."
     text += f" Log loss is {number(plain.log_loss)} without calibration and {number(other.log_loss)} with it."
     gain = plain.log_loss > 1.25 * other.log_loss and plain.elpd + 2 * plain.se < other.elpd and not is_calibrated
-    caption = "Points on the diagonal mean that stated probabilities come true; below it, overconfidence. Bars are 95% intervals."
+    caption = (
+        "Points on the diagonal mean that stated probabilities come true; below it, "
+        "overconfidence. Bars are 95% intervals."
+    )
     pictures = [
         Picture(plots.calibration({name: loo.calibration for name, loo in loos.items()}), "Calibration curves", caption)
     ]
@@ -218,7 +236,10 @@ def calibration(fit: Any) -> Finding:
         weights = (
             fit.summary().filter(regex=r"^weight\[", axis=0).nlargest(15, "mean").rename(columns={"mean": "calibrated"})
         )
-        caption = "The largest weights on features' evidence. Plain Naive Bayes gives each 1; shared or misleading evidence gets less."
+        caption = (
+            "The largest weights on features' evidence. Plain Naive Bayes gives each 1; shared or "
+            "misleading evidence gets less."
+        )
         pictures.append(
             Picture(
                 plots.intervals(weights, "weight", 1, f"{fit.settings_.ci_prob:.0%} interval"),
@@ -227,7 +248,10 @@ def calibration(fit: Any) -> Finding:
             )
         )
     table = pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T
-    note = "Leave-one-out scores. The calibrated row uses weights at their mode, fitted on the other four fifths of the rows."
+    note = (
+        "Leave-one-out scores. The calibrated row uses weights at their mode, fitted on the "
+        "other four fifths of the rows."
+    )
     advice = (
         "Model skewed columns on another scale, or drop them with --ignore." if is_calibrated else "Pass --calibrate."
     )
@@ -260,7 +284,7 @@ def feature_fit(fit: Any, order: list[str]) -> Finding:
                     mean, variance = values["mean"][:, k, j, None], values["variance"][:, k, j, None]
                     fitted, observed = ndtr((x[at] - mean) / np.sqrt(variance + 1e-300)), np.cumsum(counts) - counts / 2
                 else:
-                    fitted, observed = pdtr(x[at], values["rate"][:, k, j, None]), np.cumsum(counts)
+                    fitted, observed = pdtr(x[at], values["rate"][:, k, j, None]), np.cumsum(counts, dtype=float)
                 gap = np.abs(fitted.mean(axis=0) - observed[at] / counts.sum()).max()
                 gaps.append((gap > max(0.1, 1.4 / np.sqrt(counts.sum())), gap, fit.state_.classes[k]))
             rows += [(name, *max(gaps))] if gaps else []
@@ -275,10 +299,16 @@ def feature_fit(fit: Any, order: list[str]) -> Finding:
     misfits = list(table.loc[table["misfit"], "feature"])
     text = f"No fitted density is far from its data, among {count(len(table), 'numeric feature')}."
     if misfits:
-        text = f"The fitted density misses the shape of {len(misfits)} of {count(len(table), 'numeric feature')}: {listed(misfits, 5)}."
+        text = (
+            f"The fitted density misses the shape of {len(misfits)} of "
+            f"{count(len(table), 'numeric feature')}: {listed(misfits, 5)}."
+        )
     if few := [name for name in table["feature"] if frame[name].nunique() <= 5]:
         text += f" With five values or fewer, these may do better as --categorical: {listed(few, 5)}."
-    caption = "Shaded: the data in the largest classes. Lines: the posterior predictive density. Look for skew, second peaks and spikes."
+    caption = (
+        "Shaded: the data in the largest classes. Lines: the posterior predictive density. Look for "
+        "skew, second peaks and spikes."
+    )
     picture = Picture(
         plots.feature_densities(fit, list(dict.fromkeys([*misfits[:3], *order]))),
         "Histograms under fitted densities",
@@ -319,8 +349,10 @@ def prediction_sensitivity(fit: Any) -> Finding | None:
     moved = np.max([np.abs(other - answers[0]).max(axis=1) for other in answers[1:]], axis=0)
     flipped = np.mean(np.any([other.argmax(axis=1) != answers[0].argmax(axis=1) for other in answers[1:]], axis=0))
     text = (
-        f"Refitted with priors half and twice as strong, probabilities move by {moved.mean():.3f} on average and {moved.max():.2f} at most, "
-        f"and {flipped:.1%} of predictions change class. This also covers flat Dirichlet priors, to which power-scaling is blind."
+        f"Refitted with priors half and twice as strong, probabilities move by {moved.mean():.3f} on average "
+        f"and {moved.max():.2f} at most, "
+        f"and {flipped:.1%} of predictions change class. This also covers flat Dirichlet priors, "
+        "to which power-scaling is blind."
     )
     advice = "These few rows leave much to the priors. State what you know with --prior, or collect more rows."
     return judged("sensitivity of predictions", moved.mean() < 0.04, text, advice)

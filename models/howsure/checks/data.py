@@ -22,7 +22,10 @@ _TO_INCLUDE = {
 def as_read(fit: Any) -> Finding:
     table = fit.table_
     lost = table.rows_given - table.rows_used
-    text = f"The fit used {count(table.rows_used, 'row')} and {count(len(table.kinds), 'column')} to predict {table.target}."
+    text = (
+        f"The fit used {count(table.rows_used, 'row')} and "
+        f"{count(len(table.kinds), 'column')} to predict {table.target}."
+    )
     if lost:
         cause = "no label or a weight of zero" if hasattr(fit, "classes_") else "an empty target or input"
         text += f" It left out {count(lost, 'row')} with {cause}."
@@ -32,7 +35,10 @@ def as_read(fit: Any) -> Finding:
         name: {"read as": kind, "empty cells": table.empty_cells.get(name, 0)} for name, kind in table.kinds.items()
     }
     many = lost > 0.2 * table.rows_given and not hasattr(fit, "classes_")
-    advice = f"Drop the emptiest columns with --ignore: {listed(pd.Series(table.empty_cells).nlargest(3).loc[lambda s: s > 0].index)}."
+    advice = (
+        "Drop the emptiest columns with --ignore: "
+        f"{listed(pd.Series(table.empty_cells).nlargest(3).loc[lambda s: s > 0].index)}."
+    )
     frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("column")
     return Finding("data", "warn" if many else "info", text, advice if many else "", frame)
 
@@ -85,5 +91,8 @@ def new_rows(fit: Any, X: Any, y: Any) -> Finding:
         score = f"accuracy {np.mean(truth == predicted):.1%}"
     else:
         score = f"RMSE {number(float(np.sqrt(np.mean((truth - predicted) ** 2))))}"
-    text = f"The {count(scored.sum(), 'row')} given to this report are not the training table. On them the fit has {score} "
+    text = (
+        f"The {count(scored.sum(), 'row')} given to this report are not the training "
+        f"table. On them the fit has {score} "
+    )
     return Finding("other rows", "info", text + f"and log score {number(float(terms[scored].mean()))} per row.")

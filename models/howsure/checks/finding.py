@@ -37,7 +37,7 @@ class Finding:
         return fragment("", [self])
 
 
-def judged(name: str, is_good: bool, text: str, advice: str, **parts: Any) -> Finding:
+def judged(name: str, is_good: Any, text: str, advice: str, **parts: Any) -> Finding:
     return Finding(name, "pass" if is_good else "warn", text, "" if is_good else advice, **parts)
 
 

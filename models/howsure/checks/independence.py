@@ -85,7 +85,8 @@ def independence(fit: Any, order: list[str]) -> Finding:
     if len(flagged):
         pairs = listed((f"{a} and {b} ({strength:.2f})" for a, b, strength, _ in flagged.head(3).values), 3)
         text = (
-            f"Within classes, {len(flagged):,} of {count(len(table), 'pair')} of features depend on each other, most of all {pairs}. "
+            f"Within classes, {len(flagged):,} of {count(len(table), 'pair')} of features depend on "
+            f"each other, most of all {pairs}. "
             "Naive Bayes counts their shared evidence twice, and no posterior interval shows that error."
         )
     if len(checked) < len(names):
@@ -94,7 +95,10 @@ def independence(fit: Any, order: list[str]) -> Finding:
         text += f" The check used a seeded sample of {len(frame):,} rows."
     top = list(dict.fromkeys(table[["first", "second"]].head(100).to_numpy().ravel()))[:10]
     square = table.pivot(index="first", columns="second", values="strength").reindex(index=top, columns=top)
-    caption = f"How strongly pairs are related within classes, from 0 to 1: rank correlation, η or Cramér's V. Above {STRONG} matters."
+    caption = (
+        "How strongly pairs are related within classes, from 0 to 1: rank correlation, η or "
+        f"Cramér's V. Above {STRONG} matters."
+    )
     figures = [
         Picture(
             plots.dependence(square.combine_first(square.T).loc[top, top]),

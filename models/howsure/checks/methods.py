@@ -22,7 +22,10 @@ def parameters(result: Any, order: Sequence[str] = ()) -> Finding:
     outside = {
         name: int(((table[name] < table["lower"]) | (table[name] > table["upper"])).sum()) for name in ("MAP", "MLE")
     }
-    text = f"Of {count(len(table), 'parameter')}, MAP puts {outside['MAP']} outside the posterior interval, and MLE {outside['MLE']}."
+    text = (
+        f"Of {count(len(table), 'parameter')}, MAP puts {outside['MAP']} outside the posterior "
+        f"interval, and MLE {outside['MLE']}."
+    )
     problems = [f"{name}: {' '.join(fit.draws_.warnings)}" for name, fit in result.fits.items() if fit.draws_.warnings]
     return Finding(
         "parameters side by side", "info", "\n\n".join([text, *problems]), table=in_order(table, order).head(12)

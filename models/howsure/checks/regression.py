@@ -24,9 +24,15 @@ def _some_rows(fit: Any, most: int) -> tuple[pd.DataFrame, pd.Series]:
 def model(fit: Any) -> Finding:
     state = fit.state_
     text = f"A Gaussian process with the kernel {state.kernel}, a {state.mean} mean and Normal noise. "
-    text += "A length scale is how far an input must move for the curve to change much; the amplitude and the noise are sds of the target."
+    text += (
+        "A length scale is how far an input must move for the curve to change much; the amplitude and "
+        "the noise are sds of the target."
+    )
     if dates := [item for item in state.inputs.items if item.kind == "date"]:
-        text += f" Length scales and periods of {listed(item.name for item in dates)} are in {dates[0].unit}s (--time-unit)."
+        text += (
+            f" Length scales and periods of {listed(item.name for item in dates)} are in "
+            f"{dates[0].unit}s (--time-unit)."
+        )
     if state.mean == "linear":
         text += " The intercept is the mean at the inputs' averages."
     if fit.settings_.method == "mle":
@@ -48,7 +54,8 @@ def approximation(fit: Any) -> Finding | None:
     text += ", chosen after smaller bases fell short. " if accuracy.enlargements else ". "
     text += (
         f"Trained on the same {accuracy.rows:,} rows as the exact GP, its means at other rows differ by "
-        f"{accuracy.mean_error:.2%} of a new observation's sd (the tolerance is {MEAN_TOLERANCE:.0%}), and its sds by {accuracy.sd_error:.2%}."
+        f"{accuracy.mean_error:.2%} of a new observation's sd (the tolerance is {MEAN_TOLERANCE:.0%}), and its "
+        f"sds by {accuracy.sd_error:.2%}."
     )
     text += (
         "" if accuracy.settled else " The length scales were still shrinking at the largest basis, so detail is lost."
@@ -73,7 +80,10 @@ def prior_predictive(fit: Any) -> Finding | None:
     text = "Data simulated from the priors alone have means and spreads that include the real ones."
     if odd:
         text = f"The priors make the data's {' and '.join(odd)} very unlikely."
-    caption = "Curves that the model thought possible before it saw the target. They should be varied, and on the data's scale."
+    caption = (
+        "Curves that the model thought possible before it saw the target. They should be "
+        "varied, and on the data's scale."
+    )
     picture = Picture(plots.prior_curves(fit), "Grey curves drawn from the priors, behind the data", caption)
     advice = "Check the units of your --prior options, or leave them out for defaults that follow the data's scale."
     return judged("prior predictive", not odd, text, advice, figures=[picture])
@@ -104,13 +114,18 @@ def predictions(fit: Any, beside: Any) -> Finding:
         caption = "Left, the predicted mean. Right, how unsure the curve is: darker where data (dots) are sparse."
         pictures.insert(0, Picture(plots.maps(fit), "Maps of the mean and of the curve's sd", caption))
     if len(fit.state_.covariance.terms) > 1:
-        caption = "What each term of the kernel adds. Terms can trade a level between them, so each is less sure than their sum."
+        caption = (
+            "What each term of the kernel adds. Terms can trade a level between them, so "
+            "each is less sure than their sum."
+        )
         pictures.append(Picture(plots.components(fit), "Each term of the kernel with its band", caption))
     parts = fit.variance_parts(_some_rows(fit, 200)[0]).mean()
     shares = parts / parts.sum()
     text = (
-        f"At the training inputs, a new observation has an sd of about {number(float(np.sqrt(parts.sum())))}. Of that variance, "
-        f"{shares['noise']:.0%} is noise, {shares['function']:.0%} is doubt about the curve, and {shares['hyperparameters']:.1%} "
+        "At the training inputs, a new observation has an sd of about "
+        f"{number(float(np.sqrt(parts.sum())))}. Of that variance, "
+        f"{shares['noise']:.0%} is noise, {shares['function']:.0%} is doubt about the curve, and "
+        f"{shares['hyperparameters']:.1%} "
         "is doubt about the hyperparameters, which a point estimate leaves out."
     )
     return Finding("uncertainty", "info", text, figures=pictures)
@@ -118,9 +133,15 @@ def predictions(fit: Any, beside: Any) -> Finding:
 
 def next_points(fit: Any) -> Finding:
     table = fit.suggest(3)
-    text = f"Measuring at these three points would remove about {table['variance_reduction'].iloc[-1]:.0%} of the curve's variance over the inputs' range."
+    text = (
+        f"Measuring at these three points would remove about {table['variance_reduction'].iloc[-1]:.0%} of the "
+        "curve's variance over the inputs' range."
+    )
     if len(fit.state_.inputs.items) > 1:
-        text += " Some combinations of inputs may be impossible; give howsure suggest a table of --candidates to avoid them."
+        text += (
+            " Some combinations of inputs may be impossible; give howsure suggest a table "
+            "of --candidates to avoid them."
+        )
     return Finding("where to measure next", "info", text, table=table.iloc[:, max(0, table.shape[1] - 15) :])
 
 
@@ -156,7 +177,8 @@ def performance(fit: Any) -> Finding:
     baseline, rows = float(loo.table["observed"].std()), count(len(loo.table), "row")
     rows = f"a seeded sample of {rows}" if len(loo.table) < loo.total_rows else rows
     text = (
-        f"Leaving out each of {rows} in turn, the typical error (RMSE) is {number(loo.rmse)}, against {number(baseline)} for "
+        f"Leaving out each of {rows} in turn, the typical error (RMSE) is {number(loo.rmse)}, "
+        f"against {number(baseline)} for "
         f"always predicting the mean. The {fit.settings_.ci_prob:.0%} intervals hold {loo.coverage:.0%} of those rows."
     )
     if not loo.held_out:
@@ -187,7 +209,10 @@ def calibration(fit: Any) -> Finding:
         "band. Above and then below zero means intervals too wide for most rows; the reverse, too narrow."
     )
     picture = Picture(plots.loo_pit(loo, fit.settings_.label), "Held-out predictions and their calibration", caption)
-    advice = "The noise is probably not one Normal for all rows. Give each row's sd with --known-noise, or transform the target."
+    advice = (
+        "The noise is probably not one Normal for all rows. Give each row's sd with "
+        "--known-noise, or transform the target."
+    )
     return judged("calibration", is_good, text, advice, figures=[picture])
 
 
@@ -219,8 +244,10 @@ def residuals(fit: Any) -> Finding:
     worst = max(uneven, key=uneven.__getitem__) if uneven else min(found, key=found.__getitem__, default=X.columns[0])
     problems, advice = [], []
     if uneven:
-        problems.append(f"The noise changes with {worst}: residuals are {uneven[worst]:.1f} times larger in some ranges than in others. "
-                        "Intervals are too wide in the calm ranges and too narrow in the noisy ones.")  # fmt: skip
+        problems.append(
+            f"The noise changes with {worst}: residuals are {uneven[worst]:.1f} times larger in some ranges than in "
+            "others. Intervals are too wide in the calm ranges and too narrow in the noisy ones."
+        )
         advice.append(
             "Give each row's noise sd with --known-noise COLUMN, or model the logarithm of a positive target."
         )
@@ -230,7 +257,10 @@ def residuals(fit: Any) -> Finding:
             f"The residuals have heavy tails (excess kurtosis {excess:.1f}); the largest are in rows {rows}."
         )
         advice.append("Check the rows with the largest residuals for errors, or try --kernel matern32.")
-    caption = "Held-out residuals in sds. About 95% should lie in the grey band, evenly from left to right; on the right, along the line."
+    caption = (
+        "Held-out residuals in sds. About 95% should lie in the grey band, evenly from left to "
+        "right; on the right, along the line."
+    )
     figure = plots.residuals(z, {name: sides[name] for name in (worst, "held-out prediction")}, fit.settings_.label)
     text = " ".join(problems) or "The residuals show neither noise that changes with an input nor heavy tails."
     return judged(
@@ -257,6 +287,9 @@ def prediction_sensitivity(fit: Any) -> Finding | None:
     (mean, sd), *others = moments
     shift = max(np.mean(np.abs(other - mean) / sd) for other, _ in others)
     stretch = max(np.mean(np.abs(other / sd - 1)) for _, other in others)
-    text = f"With priors half or twice as strong, predicted means move by {shift:.0%} of their sd on average, and the sds by {stretch:.0%}."
+    text = (
+        f"With priors half or twice as strong, predicted means move by {shift:.0%} of their sd on "
+        f"average, and the sds by {stretch:.0%}."
+    )
     advice = "These few rows leave much to the priors. State what you know with --prior, or collect more rows."
     return judged("sensitivity of predictions", max(shift, stretch) < 0.2, text, advice)

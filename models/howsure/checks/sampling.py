@@ -53,7 +53,8 @@ def convergence_with_plots(fit: Any) -> Finding:
             Picture(
                 plots.traces(fit, worst),
                 f"Trace plots of {listed(worst)}",
-                "The same parameters, draw by draw. Good chains overlap in one even band, with no drift or long flat runs.",
+                "The same parameters, draw by draw. Good chains overlap in one even band, "
+                "with no drift or long flat runs.",
             ),
         ]
     return finding
@@ -110,7 +111,10 @@ def prior_and_posterior(fit: Any, order: Sequence[str] = ()) -> Finding | None:
             }.values()
         )
     names = names[:9]
-    text = f"What the data changed, for {'all' if len(names) == len(free) else f'{len(names)} of the'} {count(len(free), 'free parameter')}."
+    text = (
+        f"What the data changed, for {'all' if len(names) == len(free) else f'{len(names)} of the'} "
+        f"{count(len(free), 'free parameter')}."
+    )
     caption = (
         "Grey is the prior, and colour the fit; each is scaled to its own peak. Where the colour is narrow, the data "
         "decided. Where it resembles the grey, the prior did."
@@ -149,7 +153,10 @@ def power_scaling(fit: Any, order: Sequence[str] = ()) -> Finding:
     text = f"Power-scaling finds none of the {len(table)} parameters checked sensitive to the priors."
     if sensitive.any():
         text = f"Power-scaling finds {sensitive.sum()} of the {len(table)} parameters checked sensitive to the priors: "
-        text += f"{listed(table.index[sensitive], 4)}. Quote these with their priors; the next check asks whether predictions move."
+        text += (
+            f"{listed(table.index[sensitive], 4)}. Quote these with their priors; the next check "
+            "asks whether predictions move."
+        )
     note = (
         "How far each posterior moves as the prior or the likelihood is strengthened. From 0.05 up counts as sensitive."
     )

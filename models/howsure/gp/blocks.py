@@ -50,7 +50,8 @@ class Blocks:
             cut = (values[middle] + values[middle + 1]) / 2
             left = X[:, spread.argmax()] <= values[middle]
             waiting += [(X[left], low, np.where(axis, cut, high)), (X[~left], np.where(axis, cut, low), high)]
-        return cls(*map(np.array, zip(*boxes)), weights)
+        lows, highs = map(np.array, zip(*boxes))
+        return cls(lows, highs, weights)
 
     def owners(self, X: np.ndarray) -> np.ndarray:
         inside = [((low < X) & (high >= X)).all(axis=1) for low, high in zip(self.lows, self.highs)]
@@ -78,7 +79,7 @@ class BlockSolver(Solver):
     @cached_property
     def _nearby(self) -> list[np.ndarray]:
         sizes = np.bincount(self.owners, minlength=len(self.blocks.lows))
-        return [self.blocks.nearby(self.X, block, own) for block, own in enumerate(sizes)]
+        return [self.blocks.nearby(self.X, block, own) for block, own in enumerate(sizes.tolist())]
 
     def grams(self, theta: Theta) -> tuple[np.ndarray, np.ndarray]:
         logdets, grams = zip(*(part.grams(theta) for part in self.parts))

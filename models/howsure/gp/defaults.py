@@ -61,15 +61,15 @@ def resolve_parameters(
             if name == "alpha":
                 table[factor.prefix + name] = (None, None, [_log_normal(1.5, 1.0)], stated)
             else:
-                defaults = [_column_default(name, factor, item, len(y)) for item in items]
+                defaults: list[Any] = [_column_default(name, factor, item, len(y)) for item in items]
                 table[factor.prefix + name] = (dim, labels, defaults, stated)
     several = len(covariance.terms) > 1
     for name, term in zip(covariance.amplitudes, covariance.terms):
-        stated = [p["amplitude"] for j in term if "amplitude" in (p := covariance.factors[j].leaf.priors)]
-        if len(stated) > 1:
+        given = [p["amplitude"] for j in term if "amplitude" in (p := covariance.factors[j].leaf.priors)]
+        if len(given) > 1:
             raise InputError("A product of kernels has one amplitude. State it on one of its factors.")
-        default = _log_normal(scale / 2, 1.5) if several else _log_normal(scale, 1.0)
-        table[name] = (None, None, [default], stated[0] if stated else None)
+        default: Any = _log_normal(scale / 2, 1.5) if several else _log_normal(scale, 1.0)
+        table[name] = (None, None, [default], given[0] if given else None)
     noise_scale = float(y.std()) or scale
     table["noise"] = (None, None, [_log_normal(noise_scale / 4, 1.2)], None)
     table["noise_variance"] = (None, None, [_log_normal((noise_scale / 4) ** 2, 2.4)], None)
@@ -132,7 +132,7 @@ def starting_points(
 
 
 def _with_periods(theta: Theta, covariance: Covariance, X: np.ndarray, y: np.ndarray, free: np.ndarray) -> Theta | None:
-    """The starts again with free periods at the periodogram's peaks, since the likelihood has a mode at every near miss."""
+    """The starts with free periods at the periodogram's peaks. The likelihood has a mode at every near miss."""
     periodic = [factor for factor in covariance.factors if factor.prefix + "period" in free]
     if not periodic or len(y) < 6:
         return None

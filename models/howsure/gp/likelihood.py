@@ -1,4 +1,4 @@
-"""The GP's marginal likelihood as a function of named parameters, with the mean's coefficients given or integrated out."""
+"""The GP's marginal likelihood by named parameters, with the mean's coefficients given or integrated out."""
 
 import numpy as np
 

@@ -5,7 +5,7 @@ of those observations. With c = (1, -β), the log likelihood is -(log|2πC| + c�
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -74,7 +74,8 @@ class Solver:
         return np.tri(self.size, dtype=bool).T.copy()
 
     def floor(self, theta: Theta) -> np.ndarray:
-        return self.floor_share * (self.target_variance + sum(theta[a][:, 0] ** 2 for a in self.covariance.amplitudes))
+        signal = reduce(np.add, (theta[name][:, 0] ** 2 for name in self.covariance.amplitudes))
+        return self.floor_share * (self.target_variance + signal)
 
     def noise(self, theta: Theta) -> np.ndarray:
         """The noise variance, held above the floor by a smooth maximum that leaves ordinary values as they are."""
@@ -141,7 +142,7 @@ class Solver:
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             factors, white = self.conditioned(theta, c)
             weights = lapack.unwhiten(factors, white[:, None].copy()).transpose(0, 2, 1)
-            whiten = lapack.whiten
+            whiten: Callable[[np.ndarray, np.ndarray], np.ndarray] = lapack.whiten
             if with_variance and len(X) > self.size / 2:
                 factors, whiten = lapack.invert_factor(factors), lapack.whiten_by_inverse
             means, variances = [], []

@@ -17,7 +17,7 @@ from howsure.inference.target import Target
 from howsure.parallel import one_blas_thread
 
 _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
-_MOST_THIN = 12
+_MOST_THIN = 20
 _MOST_MISSED = 0.05
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
@@ -58,14 +58,16 @@ def _mode_started(sampler: Sampler, finish: Callable[[str, Chains], Draws]) -> t
     sampler.adapt()
     if sampler.efficiency < HOPELESS or (settings.may_extend and sampler.missed > _MOST_MISSED):
         return None, "its proposal could not cover the posterior"
+    # On a small table, further steps between the kept draws cost next to nothing and make them nearly independent.
+    spare = min(5, 25_000 // sampler.target.likelihood.cells) if settings.may_extend else 1
     thin, notes, problem = 0, list[str](), ""
     for _ in range(3):
         wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
-        thin = min(_MOST_THIN, max(2 * thin, math.ceil(wanted / sampler.efficiency)))
+        thin = min(_MOST_THIN, max(2 * thin, spare, math.ceil(wanted / sampler.efficiency)))
         draws = finish("mode-started", sampler.run(thin))
         if not settings.may_extend or (found := judge(draws)).verdict == "pass":
             draws.notes += notes
-            if thin > 1:
+            if thin > max(1, spare):
                 draws.notes.append(f"The sampler took {thin} steps for each draw that it kept.")
             return draws, ""
         problem = found.problems[0]

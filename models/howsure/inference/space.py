@@ -58,7 +58,7 @@ def check_scalar_prior(label: str, prior: Spec, positive: bool, may_be_zero: boo
 
 
 def _coefficients(prior: Prior) -> tuple[float, float, float, float, float]:
-    """(a, b, c, centre, scale) of a standard family, whose log density in z is a z - b exp(c z), or Normal if b is 0."""
+    """(a, b, c, centre, scale) of a standard family. Its log density in z is a z - b exp(c z), or Normal if b is 0."""
     match prior.name:
         case "Normal" | "LogNormal":
             return 0, 0, 0, prior["mu"], prior["sigma"]
@@ -177,7 +177,7 @@ class Space:
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> Theta:
         u = rng.standard_normal((count, self.size))
-        for j in np.flatnonzero(self._b):
+        for j in np.flatnonzero(self._b).tolist():
             a, b, c = self._a[j], self._b[j], self._c[j]
             u[:, j] = (np.log(rng.gamma(a / c, size=count).clip(1e-300) / b) / c - self.centre[j]) / self.scale[j]
         x = self.terms(u)[0]

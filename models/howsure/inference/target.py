@@ -32,7 +32,7 @@ class Target:
     @property
     def threads(self) -> int | None:
         """Small evaluations hold the interpreter lock, and threads only slow them."""
-        return self.cores if self.likelihood.cells > 15_000 else 1
+        return self.cores if self.likelihood.cells > 45_000 else 1
 
     def _log_prior(self, density: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         if not self.prior:

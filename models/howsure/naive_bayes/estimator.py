@@ -156,7 +156,8 @@ class NaiveBayes(ClassifierMixin, Estimator):
         tallies = [result[1] for result in results]
         while len(tallies) > 1:
             tallies = [reduce(operator.add, tallies[j : j + 2]) for j in range(0, len(tallies), 2)]
-        return self._finish(*dask.compute(results[0][0], tallies[0]), settings)
+        table, tally = dask.compute(results[0][0], tallies[0])
+        return self._finish(table, tally, settings)
 
     def _finish(self, table: TrainingTable, tally: Tally, settings: Settings, partial: bool = False) -> Self:
         asked = self._asked(table.names)
@@ -176,7 +177,6 @@ class NaiveBayes(ClassifierMixin, Estimator):
         state = NBState(tally, kinds, priors, estimate if settings.is_point else "predictive", settings.seed)
         draws = None
         if len(tally.classes) > 1:
-            state.check_size(settings)
             # Closed forms need no draws, so exact ones wait until something asks for them.
             draws = state.draws(settings) if state.in_pymc(settings) and not partial else None
         if self.calibrate and kinds:
@@ -190,7 +190,11 @@ class NaiveBayes(ClassifierMixin, Estimator):
             state.calibration = calibration.fit_weights(
                 likelihood, calibration.weight_parameters(state.features, book), settings
             )
-        counted = {"empty_cells": tally.empty_cells, "rows_given": tally.rows_given, "rows_used": tally.rows_used}
+        counted: dict[str, Any] = {
+            "empty_cells": tally.empty_cells,
+            "rows_given": tally.rows_given,
+            "rows_used": tally.rows_used,
+        }
         self._adopt(replace(table, kinds=kinds, left_out=left_out, **counted), settings, state, draws)
         if not partial:
             self._warn_unless_converged([draws, state.calibration and state.calibration.draws])
@@ -310,7 +314,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             if len(codes) != 2:
                 raise InputError(f"classes must name two of {listed(self.state_.classes)}.")
             if codes.min() < 0:
-                raise unknown("class", classes[codes.argmin()], self.state_.classes)
+                raise unknown("class", classes[int(codes.argmin())], self.state_.classes)
             pair = (codes[0], codes[1])
         return explain_row(self._predictor(), frame.iloc[[row]], pair, self.settings_)
 

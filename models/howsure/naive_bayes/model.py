@@ -29,10 +29,10 @@ def _dirichlet(family: Dirichlet, model: pm.Model) -> Any:
         groups.setdefault(len(family.levels[j]) if family.is_free[start] else 0, []).append(j)
     if len(family.names) == 1 and 0 not in groups:
         return pm.Dirichlet(name, a=family.alpha, dims=dims)
-    parts, order = [], []
+    parts, order = [], list[int]()
     for size, columns in groups.items():
         places = np.flatnonzero(np.isin(family.owner, columns))
-        order.extend(places)
+        order.extend(places.tolist())
         if not size:
             parts.append(pt.as_tensor(family.probabilities()[:, places]))
             continue

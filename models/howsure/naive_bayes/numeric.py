@@ -85,12 +85,12 @@ class Numeric(Family):
         return {n: Space(self._independent(n)).draw_prior(rng, count * shape[1])[n].reshape(shape) for n in self.priors}
 
     def log_prior(self, values: Values) -> np.ndarray:
-        total = 0.0
+        total = np.zeros(len(values[next(iter(self.dims))]))
         for name in self.dims:
             count, classes, _ = values[name].shape
             theta = {name: values[name].reshape(count * classes, -1)}
             total += log_prior(self._independent(name), theta).reshape(count, -1).sum(axis=1)
-        return np.asarray(total)
+        return total
 
 
 class Gaussian(Numeric):

@@ -189,14 +189,12 @@ class NBState:
             if (settings.method == "nuts" or not f.conjugate) and any(m.any() for m in f.free.values())
         ]
 
-    def check_size(self, settings: Settings) -> None:
-        elements = sum(mask.size for family in self.families for mask in family.free.values()) * len(self.classes)
-        count = 1 if settings.is_point else settings.chains * settings.draws
-        check_limit("stored draws x parameters", elements * count, "Ask for fewer draws, or leave columns out.")
-
     def draws(self, settings: Settings) -> Draws:
         families, delegated = [self.shares, *self.families], self.in_pymc(settings)
         free = {name: mask for family in families for name, mask in family.free.items()}
+        elements = sum(mask.size for mask in free.values()) * len(self.classes)
+        count = 1 if settings.is_point else settings.chains * settings.draws
+        check_limit("stored draws x parameters", elements * count, "Ask for fewer draws, or leave columns out.")
         dims = {name: dims for family in families for name, dims in family.dims.items()}
         coords = {dim: labels for family in families if family.dims for dim, labels in family.coords.items()}
         any_free = any(mask.any() for mask in free.values()) or any(not family.dims for family in families)

@@ -16,7 +16,7 @@ from howsure.plots.style import CLASS_COLOURS, COLOURS, INK, MARKERS, WIDTH, fin
 
 def _elements(stages: Sequence[Draws], names: Sequence[str] | None, most: int) -> dict[str, np.ndarray]:
     """The named elements, or the first free ones, as (chain, draw)."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for draws in stages:
         matrix = draws.matrix()
         found |= {name: matrix[..., j] for j, (name, free) in enumerate(zip(draws.labels(), draws.free_mask())) if free}
@@ -42,7 +42,7 @@ def histograms(
             edges = (np.geomspace if logarithmic else np.linspace)(ends[0], ends[1] + 1e-12 * abs(ends[1]), 31)
             heights = np.histogram(values, edges)[0]
             axis.stairs(
-                heights / max(heights.max(), 1),
+                heights / max(int(heights.max()), 1),
                 edges,
                 fill=True,
                 alpha=0.6,

@@ -84,6 +84,11 @@ def kind_of(column: pd.Series) -> str | None:
         return "number"
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
         return "date"
+    head = column.iloc[:200].tolist()
+    if 4 * sum(isinstance(cell, str) and cell[:3].isalpha() and not cell[-1].isdigit() for cell in head) > 3 * len(
+        head
+    ):
+        return "label"  # the usual case, without the patterns below
     values = column.dropna().iloc[:10_000]
     if isinstance(values.iloc[0], datetime.date):
         return "date"

@@ -147,7 +147,7 @@ def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterato
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)  # type: ignore[call-arg]
         names = book.sheet_names
         if layout.sheet is None:
             filled = [name for name in names if book.get_sheet_by_name(name).height] or names
@@ -241,7 +241,8 @@ class _Header:
                         else "Mend or remove the line, or pass --pad-rows to read its last cells as empty."
                     )
                     raise InputError(
-                        f"Line {line} has {len(row)} cells, but the header on line {self.line} has {self.named}. {advice}"
+                        f"Line {line} has {len(row)} cells, but the header on line "
+                        f"{self.line} has {self.named}. {advice}"
                     )
                 row = (row + [""] * self.width)[: self.width]
             lines.append(line)

@@ -81,7 +81,7 @@ def read_batches(
     with ExitStack() as stack:
         raw = _open(source, stack)
         table.record["file"] = Path(source).name if isinstance(source, str | os.PathLike) else "stream"
-        table.record["sha256"] = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+        table.record["sha256"] = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[call-overload]
         raw.seek(0)
         magic = raw.read(4)
         raw.seek(0)
@@ -184,6 +184,7 @@ class _Table:
         self.notes: list[str] = []
         self.record: dict[str, Any] = {"missing": conventions.missing, "keep": conventions.keep, "notes": self.notes}
         self.readers: dict[str, ColumnReader] = {}
+        self.blank: set[str] = set()  # columns without a name or a value
 
     def as_json(self) -> str:
         return json.dumps(self.record | {"formats": {name: asdict(r.form) for name, r in self.readers.items()}})
@@ -214,6 +215,11 @@ class _Table:
             self.readers = {
                 name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()
             }
+            self.blank = set(blank)
+        if late := self.blank - set(blank):
+            raise InputError(
+                f"Column {min(late).split()[1]} has no name, and values only far down. Name it or delete it."
+            )
         columns = {}
         for alone in (True, False):
             for name, reader in self.readers.items():

@@ -1,0 +1,313 @@
+"""Each job beside its baseline, in one run, with a check that the answers agree. Prints a Markdown table."""
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import arviz as az
+import by_hand
+import numpy as np
+import pandas as pd
+import real_tables
+from howsure import GaussianProcess, NaiveBayes
+from quality import sklearn_gp
+from sklearn.naive_bayes import GaussianNB
+
+HOWSURE, BY_HAND = [sys.executable, "-m", "howsure"], [sys.executable, by_hand.__file__]
+GP_NAMES = ["lengthscale", "amplitude", "noise", "intercept"]
+
+
+def timed(call, *arguments, repeats=1, **options):
+    """The result and the median seconds."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = call(*arguments, **options)
+        seconds.append(time.perf_counter() - start)
+    return result, float(np.median(seconds))
+
+
+def process(*command, cache=None, repeats=1):
+    environment = os.environ | ({"PYTENSOR_FLAGS": f"base_compiledir={cache}"} if cache else {})
+    return timed(
+        subprocess.check_output,
+        list(map(str, command)),
+        text=True,
+        env=environment,
+        stderr=subprocess.DEVNULL,
+        repeats=repeats,
+    )
+
+
+def row(job, baseline, ours, theirs, target, check="", unit="s"):
+    ratio = theirs / ours if unit == "s" else ours / theirs
+    verdict = "" if not target else f"{target}" if ratio >= target else f"{target}, **missed**"
+    print(
+        f"| {job} | {baseline} | {ours:,.3g} {unit} | {theirs:,.3g} {unit} | {ratio:,.1f} | {verdict} | {check} |",
+        flush=True,
+    )
+
+
+def smooth_table(rows, inputs):
+    rng = np.random.default_rng(7)
+    X = rng.uniform(-2, 2, (rows, inputs)) * (2.5 if inputs == 1 else 1)
+    return X, np.sin(X * np.linspace(1.8, 0.5, inputs)).sum(axis=1) + 0.3 * X[:, 0] * X[:, -1] + rng.normal(
+        0, 0.3, rows
+    )
+
+
+def class_table(rows, features):
+    rng = np.random.default_rng(7)
+    y = rng.integers(3, size=rows)
+    return rng.normal(size=(rows, features)) + rng.normal(0, 0.4, (3, features))[y], y
+
+
+def gp_priors(fit):
+    def values(p, key):
+        return [prior[key] for prior in p.priors] if p.dim else p.priors[0][key]
+
+    return {p.name: (p.priors[0].name, {key: values(p, key) for key in ("mu", "sigma")}) for p in fit.state_.parameters}
+
+
+def nb_priors(fit):
+    priors = fit.state_.priors
+    return {
+        "centre": [prior["mu"] for prior in priors["mean"].values()],
+        "strength": list(priors["mean_strength"].values()),
+        "beta": [prior["beta"] for prior in priors["variance"].values()],
+    }
+
+
+def ess(trace, names=GP_NAMES):
+    return float(az.summary(trace, var_names=names, round_to="none")["ess_bulk"].min())
+
+
+def agreement(ours, theirs, names=GP_NAMES):
+    a, b = (az.summary(trace, var_names=names, round_to="none") for trace in (ours, theirs))
+    gap = np.max(np.abs(a["mean"].to_numpy() - b["mean"].to_numpy()) / a["sd"].to_numpy())
+    return f"means within {gap:.2f} sd" + ", **disagree**" * bool(gap > 0.3)
+
+
+def gp_posterior(job, X, y, target, options, peers=False):
+    X = X - X.mean(axis=0)  # or PyMC's kernel loses digits
+    runs = [timed(GaussianProcess(random_state=seed).fit, X, y) for seed in range(1 if options.quick else 3)]
+    fit, rate = runs[0][0], np.median([ess(each.idata_) / seconds for each, seconds in runs])
+    # One chain per core has the ESS per second of four, in half the time.
+    trace, seconds = timed(lambda: by_hand.sample(by_hand.gp_model(X, y, gp_priors(fit))[0], chains=2))
+    theirs = ess(trace) / seconds
+    row(f"GP posterior, {job}", "PyMC by hand", rate, theirs, target, agreement(fit.idata_, trace), "ESS/s")
+    if peers:
+        nuts, seconds = timed(GaussianProcess(method="nuts", chains=2, random_state=0).fit, X, y)
+        row(
+            f"The same with `nuts`, {job}",
+            "PyMC by hand",
+            ess(nuts.idata_) / seconds,
+            theirs,
+            2,
+            agreement(nuts.idata_, trace),
+            "ESS/s",
+        )
+    if peers and importlib.util.find_spec("numpyro"):
+        trace, seconds = timed(by_hand.numpyro_gp, X, y, gp_priors(fit), 1000)
+        row(f"GP posterior, {job}", "NumPyro", rate, ess(trace) / seconds, None, agreement(fit.idata_, trace), "ESS/s")
+
+
+def gp_synthetic(options, folder):
+    rows = 80 if options.quick else 300
+    gp_posterior(f"{rows} x 4", *smooth_table(rows, 4), 20, options, peers=not options.quick)
+
+
+def gp_real(options, folder):
+    for name, X, y in real_tables.regression(options.data_dir):
+        if name in ("yacht", "concrete"):
+            rows = np.random.default_rng(0).permutation(len(y))[:515]
+            gp_posterior(f"{name}, {len(rows)} x {X.shape[1]}", X[rows], y[rows], 10, options)
+
+
+def seven_rows(folder):
+    x = np.array([1, 2.5, 3, 5, 6, 7, 8])
+    table = pd.DataFrame({"x": x, "y": x * np.sin(x) + np.random.default_rng(0).normal(0, 0.5, 7)})
+    table.to_csv(folder / "seven.csv", index=False)
+    return folder / "seven.csv", json.dumps(gp_priors(GaussianProcess(method="map").fit(table, "y")))
+
+
+def cold_and_warm(job, ours, theirs, targets, folder, check=lambda output: ""):
+    """New processes, first with an empty compile cache."""
+    caches = [tempfile.mkdtemp(dir=folder) for _ in range(2)]
+    for state, target in zip(("cold", "warm"), targets):
+        (_, our_seconds), (output, their_seconds) = (
+            process(*command, cache=cache) for command, cache in zip((ours, theirs), caches)
+        )
+        row(f"{job}, {state}", "PyMC by hand", our_seconds, their_seconds, target, check(output))
+
+
+def gp_tiny(options, folder):
+    path, priors = seven_rows(folder)
+
+    def check(output):
+        ours = json.loads((folder / "summary.json").read_text())["convergence"]["ess_bulk"]
+        return f"ESS {ours:,.0f} against {float(output.split()[-1]):,.0f}"
+
+    ours = [*HOWSURE, "regress", path, "--target", "y", "--out", folder, "--no-report"]
+    cold_and_warm("GP posterior, 7 rows", ours, [*BY_HAND, "posterior", path, priors], (8, 2), folder, check)
+
+
+def reports(options, folder):
+    path, priors = seven_rows(folder)
+    ours = [*HOWSURE, "regress", path, "--target", "y", "--out", folder]
+    cold_and_warm("Full report, 7 rows", ours, [*BY_HAND, "regress", path, priors], (5, 2), folder)
+    path = real_tables.BUNDLED / "penguins.csv"
+    priors = json.dumps(nb_priors(NaiveBayes().fit(pd.read_csv(path), "species")))
+    ours = [*HOWSURE, "classify", path, "--target", "species", "--out", folder]
+    cold_and_warm("Full report, penguins", ours, [*BY_HAND, "classify", path, priors], (5, 2), folder)
+
+
+def peak_memory(script):
+    """Seconds and gigabytes of a new process. ru_maxrss would count this one's memory too."""
+    output, seconds = process(
+        sys.executable, "-c", f"{script}\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    return seconds, int(output.split()[-1]) / 1e6
+
+
+def gp_long(options, folder):
+    X, y = smooth_table(10_000, 1)
+    fit, seconds = timed(GaussianProcess(random_state=0).fit, X, y)
+    trace, theirs = timed(lambda: by_hand.sample(by_hand.hsgp_model(X, y, gp_priors(fit)), chains=2))
+    check = agreement(fit.idata_, trace, ["noise"]).replace("means", "noise")
+    row("GP posterior, 10,000 x 1", "`pm.gp.HSGP`", ess(fit.idata_) / seconds, ess(trace) / theirs, 100, check, "ESS/s")
+    np.save(folder / "long.npy", np.column_stack(smooth_table(1_000_000, 1)))
+    script = f"import numpy, howsure; t = numpy.load({str(folder / 'long.npy')!r})"
+    seconds, peak = peak_memory(
+        script + "; assert howsure.GaussianProcess().fit(t[:, :1], t[:, 1]).diagnose().verdict == 'pass'"
+    )
+    row("GP posterior, 1,000,000 x 1", "its 10,000 rows", seconds, theirs, 3, f"peak {peak:.2f} GB")
+
+
+def power_plant(options, folder):
+    if (table := real_tables.find("power_plant", options.data_dir)) is None:
+        return
+    train, test = np.split(table.to_numpy()[np.random.default_rng(0).permutation(len(table))], [len(table) * 4 // 5])
+    fits, seconds = zip(
+        *(timed(m.fit, train[:, :4], train[:, 4]) for m in (GaussianProcess(random_state=0), sklearn_gp(4, 0)))
+    )
+    errors = [np.sqrt(np.mean((fit.predict(test[:, :4]) - test[:, 4]) ** 2)) for fit in fits]
+    row(
+        "GP posterior, power plant, 7,654 x 4",
+        "scikit-learn's point estimate",
+        *seconds,
+        1,
+        f"RMSE {errors[0]:.3f} against {errors[1]:.3f}",
+    )
+
+
+def gp_point(options, folder):
+    rows = 300 if options.quick else 1000
+    X, y = smooth_table(rows, 4)
+    starts = 6 if options.quick else 4  # as many as howsure makes at that size
+    ours, seconds = timed(GaussianProcess(method="mle", random_state=0).fit, X, y)
+    peer, theirs = timed(sklearn_gp(4, starts - 1).fit, X, y)
+    gap = np.abs(ours.predict(X) - peer.predict(X)).max() / y.std()
+    row(
+        f"GP point estimate, {rows:,} x 4",
+        f"scikit-learn, {starts} starts",
+        seconds,
+        theirs,
+        3,
+        f"predictions within {gap:.3f} sd",
+    )
+
+
+def gp_prediction(options, folder):
+    X, y = smooth_table(800, 4)
+    fit = GaussianProcess(random_state=0).fit(X[:300], y[:300])
+    table, seconds = timed(fit.predict_table, X[300:], repeats=3)
+    trace = fit.idata_.isel(draw=slice(None, None, 10))
+    curves, theirs = timed(by_hand.gp_predictions, X[:300], y[:300], gp_priors(fit), trace, X[300:])
+    gap = np.max(np.abs(curves.mean(("chain", "draw")).to_numpy() - table["mean"]) / table["curve_sd"])
+    row("GP prediction, 500 rows, 400 draws", "`gp.conditional`", seconds, theirs, 5, f"means within {gap:.2f} sd")
+
+
+def nb_posterior(options, folder):
+    rows = 2000 if options.quick else 20_000
+    X, y = class_table(rows, 10)
+    ours, seconds = timed(lambda: NaiveBayes(random_state=0).fit(X, y).idata_, repeats=3)
+    priors, names = nb_priors(NaiveBayes().fit(X, y)), ["mean", "variance"]
+    # A first pass on other rows warms both compile caches, as earlier work would have.
+    NaiveBayes(method="nuts", draws=200).fit(X[:500], y[:500])
+    by_hand.sample(by_hand.nb_model(X[:500], y[:500], priors), draws=200)
+    trace, theirs = timed(lambda: by_hand.sample(by_hand.nb_model(X, y, priors)))
+    row(f"Naive Bayes posterior, {rows:,} x 10", "PyMC by hand", seconds, theirs, 100, agreement(ours, trace, names))
+    nuts, seconds = timed(NaiveBayes(method="nuts", random_state=0).fit, X, y)
+    row("The same with `nuts`", "PyMC by hand", seconds, theirs, 5, agreement(nuts.idata_, trace, names))
+
+
+def nb_long(options, folder):
+    X, y = class_table(1_000_000, 20)
+    seconds = timed(lambda: NaiveBayes().fit(X, y).idata_, repeats=5)[1]
+    peer, theirs = timed(GaussianNB().fit, X, y, repeats=5)
+    row("Naive Bayes posterior, 1,000,000 x 20", "`GaussianNB.fit`", seconds, theirs, 2)
+    (ours, seconds), (proba, theirs) = (
+        timed(fit.predict_proba, X, repeats=5) for fit in (NaiveBayes().fit(X, y), peer)
+    )
+    row("Its `predict_proba`", "`GaussianNB`'s", seconds, theirs, 1, f"within {np.abs(ours - proba).max():.4f}")
+
+
+def nb_stream(options, folder):
+    X, y = class_table(500_000, 10)
+    header, body = pd.DataFrame(X.round(4)).add_prefix("x").assign(y=y).to_csv(index=False).split("\n", 1)
+    with open(path := folder / "stream.csv", "w") as file:
+        file.writelines([header + "\n", *[body] * 20])
+    seconds, peak = peak_memory(
+        f"import howsure as h; h.NaiveBayes().fit_batches(h.read_batches({str(path)!r}), 'y').idata_"
+    )
+    script = (
+        f"import pandas, sklearn.naive_bayes as s; t = pandas.read_csv({str(path)!r}); "
+        "s.GaussianNB().fit(t, t.pop('y'))"
+    )
+    theirs, their_peak = peak_memory(script)
+    row(
+        "Naive Bayes, 10,000,000 x 10 from CSV",
+        "pandas and `GaussianNB`",
+        seconds,
+        theirs,
+        None,
+        f"peak {peak:.2f} GB against {their_peak:.2f}",
+    )
+
+
+def start_up(options, folder):
+    table = real_tables.find("penguins", None)
+    table[:10].to_csv(folder / "ten.csv", index=False)
+    theirs = process(sys.executable, "-c", "import pymc", repeats=7)[1]
+    row("`howsure --help`", "`import pymc`", process(*HOWSURE, "--help", repeats=7)[1], theirs, 5)
+    for model, target in ((NaiveBayes, "species"), (GaussianProcess, "body_mass_g")):
+        model(random_state=0).fit(table, target).save(folder / "fit.nc")
+        seconds = process(*HOWSURE, "predict", folder / "fit.nc", folder / "ten.csv", repeats=7)[1]
+        row(f"`howsure predict`, 10 rows, {model.__name__} on penguins", "`import pymc`", seconds, theirs, 1)
+
+
+QUICK = [start_up, nb_long, nb_posterior, gp_point, gp_synthetic]
+JOBS = {
+    job.__name__: job for job in (*QUICK, gp_prediction, gp_tiny, reports, nb_stream, gp_long, gp_real, power_plant)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--quick", action="store_true", help="a few jobs at smaller sizes; the targets are for the full ones"
+    )
+    parser.add_argument("--data-dir", help="a folder with yacht.csv and power_plant.csv")
+    parser.add_argument("--only", nargs="+", choices=list(JOBS))
+    options = parser.parse_args()
+    GaussianProcess().fit(*smooth_table(10, 1))  # imports are timed only in the jobs that start a process
+    print("| Job | Baseline | howsure | Baseline's | Times better | Target | Check |\n|---|---|--:|--:|--:|--:|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for job in map(JOBS.get, options.only) if options.only else QUICK if options.quick else JOBS.values():
+            job(options, Path(scratch))

@@ -1,0 +1,60 @@
+"""The docs' examples and the analyses run, and say what they should."""
+
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+from conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_docs(page, workspace, run):
+    text, names = page.read_text(encoding="utf-8"), {}
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / link).exists(), link
+    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(code, names)
+        for line in code.replace("\\\n", "").splitlines():
+            if language == "sh" and line.startswith("howsure "):
+                result = run(*shlex.split(line, comments=True)[1:])
+                assert result.exit_code == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("blobs", ["accuracy is 0.8667"]),
+        ("sailing", ["= 0.6107", "gives 0.6107", "give 0.8806"]),
+        ("census", ["0.087", "0.222", "0.227", "0.442", "0.074", "0.206", "0.223", "0.482"]),
+        ("xsinx --seeds 2", ["Over 2 noise seeds"]),
+        ("penguins", ["body_mass_g and sex"]),
+        ("when_bayes_matters --repeats 2 --sizes 5 10", ["at 5 rows"]),
+    ],
+)
+def test_analyses(command, expected, workspace, monkeypatch):
+    name = command.split()[0]
+    monkeypatch.setattr("sys.argv", command.split())
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    runpy.run_path(ROOT / "analyses" / f"{name}.py", run_name="__main__")
+    page = (workspace / "reports" / name / "report.html").read_text(encoding="utf-8")
+    assert [text for text in expected if text not in page] == []
+
+
+def test_simulation_based_calibration_passes_the_samplers_and_catches_a_wrong_one():
+    check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
+    simulate, p_values = check["simulate"], check["p_values"]
+    assert p_values(simulate(check["gp_ranks"], 40, "sample")).min() > 0.002
+    assert p_values(simulate(check["nb_ranks"], 100, "sample")).min() > 0.002
+    assert p_values(simulate(check["gp_ranks"], 40, None, check["gp_prior"]))["log likelihood"] < 1e-6
