@@ -1,8 +1,9 @@
 """Three overlapping blobs: one decision boundary, or a posterior of them."""
 
 import numpy as np
-from howsure import NaiveBayes, Report, contrast, plots
 from sklearn.datasets import make_blobs
+
+from howsure import NaiveBayes, Report, contrast, plots
 
 X, y = make_blobs(n_samples=300, centers=3, n_features=2, cluster_std=5.0, random_state=42)
 bayes, mle = (NaiveBayes(method=method, random_state=0).fit(X, y) for method in ("sample", "mle"))

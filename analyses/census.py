@@ -1,6 +1,7 @@
 """Bayes' theorem on a joint table, and what the naive assumption gives up."""
 
 import pandas as pd
+
 from howsure import JointTable, Report, plots
 
 people = pd.MultiIndex.from_product([[0, 1]] * 3, names=["Male", "Hours over 40", "Rich"]).to_frame(index=False)

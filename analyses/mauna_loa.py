@@ -4,6 +4,7 @@ import warnings
 
 import arviz as az
 import pandas as pd
+
 from howsure import GaussianProcess, Report, plots, read_table
 
 months = read_table("data/mauna_loa_co2.csv")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+
 from howsure import NaiveBayes, Report, plots, read_table, report
 
 birds = read_table("data/penguins.csv")

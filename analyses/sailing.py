@@ -4,6 +4,7 @@ from fractions import Fraction
 from math import prod
 
 import pandas as pd
+
 from howsure import NaiveBayes, Report, plots, read_table
 
 days = read_table("data/sailing.csv")

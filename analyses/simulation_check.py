@@ -5,10 +5,11 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from howsure import GaussianProcess, NaiveBayes, Prior, Report, plots
 from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
+
+from howsure import GaussianProcess, NaiveBayes, Prior, Report, plots
 
 KEPT = 99  # thinned draws, so that a rank is one of 100 values
 GP_X = np.linspace(0, 5, 10)

@@ -1,11 +1,14 @@
 """The gap between full Bayes and point estimates as the rows grow from 5 to 500."""
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
-from howsure import GaussianProcess, NaiveBayes, Report, plots, read_table
 from joblib import Parallel, delayed
+from sklearn.exceptions import ConvergenceWarning
+
+from howsure import GaussianProcess, NaiveBayes, Report, plots, read_table
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--repeats", type=int, default=20)
@@ -27,7 +30,9 @@ def log_scores(model, rows, seed):
         if model == "Naive Bayes":
             fit, y = NaiveBayes(**settings).fit(mixes.iloc[train], strong[train], classes=[False, True]), strong
         else:
-            fit, y = GaussianProcess(chains=2, draws=300, **settings).fit(mixes.iloc[train], strength[train]), strength
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # short runs, for speed
+                fit = GaussianProcess(chains=2, draws=300, **settings).fit(mixes.iloc[train], strength[train])
+            y = strength
         scores[name] = fit.log_predictive(mixes.iloc[test], y[test]).mean()
     return scores
 

@@ -5,11 +5,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from howsure import GaussianProcess, Report, plots
 from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+
+from howsure import GaussianProcess, Report, plots
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, default=200)

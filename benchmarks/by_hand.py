@@ -4,6 +4,7 @@ Priors arrive as {name: (PyMC distribution, arguments)}, so that both sides have
 """
 
 import json
+import logging
 import sys
 import tempfile
 import warnings
@@ -12,8 +13,10 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+from threadpoolctl import threadpool_limits
 
 warnings.simplefilter("ignore")
+logging.getLogger("pymc").setLevel(logging.ERROR)
 
 
 def declare(priors, **options):
@@ -23,10 +26,11 @@ def declare(priors, **options):
     }
 
 
-def sample(model, seed=0, **options):
-    return pm.sample(
-        model=model, nuts_sampler="nutpie", cores=2, random_seed=seed, progressbar=False, **{"chains": 4} | options
-    )
+def sample(model, **options):
+    """With one BLAS thread for each chain, as howsure has. PyMC's default would oversubscribe the cores."""
+    options = {"chains": 4, "cores": 2, "blas_cores": None, "random_seed": 0, "progressbar": False} | options
+    with threadpool_limits(1):
+        return pm.sample(model=model, nuts_sampler="nutpie", **options)
 
 
 def gp_model(X, y, priors):

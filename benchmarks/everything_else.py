@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
 from howsure import GaussianProcess, NaiveBayes, contrast, load, read_table, report
 
 # name -> rows, numeric columns, categorical columns, classes (0 for regression)

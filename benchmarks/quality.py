@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import real_tables
-from howsure import GaussianProcess, NaiveBayes
 from scipy import stats
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
@@ -17,6 +16,8 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from howsure import GaussianProcess, NaiveBayes
 
 
 def sklearn_naive_bayes(X, y, train, test, features):

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from howsure import read_table
 from sklearn import datasets
+
+from howsure import read_table
 
 BUNDLED = Path(__file__).parent.parent / "data"
 

@@ -15,9 +15,10 @@ import by_hand
 import numpy as np
 import pandas as pd
 import real_tables
-from howsure import GaussianProcess, NaiveBayes
 from quality import sklearn_gp
 from sklearn.naive_bayes import GaussianNB
+
+from howsure import GaussianProcess, NaiveBayes
 
 HOWSURE, BY_HAND = [sys.executable, "-m", "howsure"], [sys.executable, by_hand.__file__]
 GP_NAMES = ["lengthscale", "amplitude", "noise", "intercept"]
@@ -40,16 +41,19 @@ def process(*command, cache=None, repeats=1):
         list(map(str, command)),
         text=True,
         env=environment,
-        stderr=subprocess.DEVNULL,
         repeats=repeats,
     )
+
+
+def shown(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def row(job, baseline, ours, theirs, target, check="", unit="s"):
     ratio = theirs / ours if unit == "s" else ours / theirs
     verdict = "" if not target else f"{target}" if ratio >= target else f"{target}, **missed**"
     print(
-        f"| {job} | {baseline} | {ours:,.3g} {unit} | {theirs:,.3g} {unit} | {ratio:,.1f} | {verdict} | {check} |",
+        f"| {job} | {baseline} | {shown(ours)} {unit} | {shown(theirs)} {unit} | {ratio:,.1f} | {verdict} | {check} |",
         flush=True,
     )
 

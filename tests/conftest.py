@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from howsure import GaussianProcess, NaiveBayes, cli, read_table
 from hypothesis import settings
+
+from howsure import GaussianProcess, NaiveBayes, cli, read_table
 
 ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)

@@ -9,12 +9,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from conftest import bundled
-from howsure import GaussianProcess, NaiveBayes, Prior, contrast, kernels, report
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from howsure import GaussianProcess, NaiveBayes, Prior, contrast, kernels, report
 
 
 @parametrize_with_checks([NaiveBayes(), GaussianProcess(method="map")])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import hard
+
 from howsure import GaussianProcess, InputError
 
 FIXED = {"mean": "zero", "priors": {"lengthscale": 1.5, "amplitude": 1, "noise": 0.15}}

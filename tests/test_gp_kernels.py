@@ -5,12 +5,13 @@ import pandas as pd
 import pymc as pm
 import pytest
 from conftest import assert_same_density
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as sk
+
 from howsure import GaussianProcess, InputError, Prior, kernels
 from howsure.gp.likelihood import Collapsed
 from howsure.inference.space import Space, as_theta, pick
 from howsure.inference.target import Target
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process import kernels as sk
 
 KERNELS = [
     *("rbf", "matern12", "matern32", "matern52", "periodic", "rational_quadratic"),

@@ -6,14 +6,15 @@ import arviz as az
 import numpy as np
 import pytest
 from conftest import assert_within_monte_carlo_error
+from scipy import stats
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
 from howsure import GaussianProcess, Prior
 from howsure.gp import state as gp_state
 from howsure.inference import fitting
 from howsure.inference.convergence import judge
 from howsure.inference.draws import Draws
-from scipy import stats
-from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 X7 = np.array([1, 2.5, 3, 5, 6, 7, 8])
 Y7 = X7 * np.sin(X7) + np.random.default_rng(0).normal(0, 0.5, 7)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import bundled
-from howsure import InputError, JointTable, NaiveBayes, Prior
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -15,6 +14,8 @@ from scipy.special import entr, logsumexp
 from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 from sklearn.metrics import confusion_matrix, log_loss, precision_score
 from sklearn.naive_bayes import GaussianNB
+
+from howsure import InputError, JointTable, NaiveBayes, Prior
 
 FEATURES = {"visits": "count", "note": "text"}
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import bundled, hard
-from howsure import InputError, NaiveBayes, Prior, report
 from hypothesis import given
 from hypothesis import strategies as st
+
+from howsure import InputError, NaiveBayes, Prior, report
 
 
 def p_apple(table, row, **options):

@@ -4,10 +4,11 @@ import numpy as np
 import pymc as pm
 import pytest
 from conftest import assert_same_density, assert_within_monte_carlo_error, hard
-from howsure import NaiveBayes, Prior
-from howsure.inference.pymc_parts import model_mode
 from scipy import stats
 from test_nb_answers import FEATURES, mixed_table
+
+from howsure import NaiveBayes, Prior
+from howsure.inference.pymc_parts import model_mode
 
 OTHER_PRIORS = {
     "mean[size]": Prior("StudentT", nu=4, mu=50, sigma=10),
@@ -25,7 +26,7 @@ def test_model_agrees_with_the_per_row_likelihood(priors):
     X, y = mixed_table(0)
     X["age"] = np.sqrt(np.arange(len(X)))
     fit = NaiveBayes(FEATURES, priors=priors).partial_fit(X, y, sample_weight=np.resize([1, 2], len(X)))
-    assert fit.model_.named_vars_to_dims["mean"] == ("class", "feature")
+    assert tuple(fit.model_.named_vars_to_dims["mean"]) == ("class", "feature")
     assert_same_density(fit.model_, fit.plain_model())
 
 
@@ -35,7 +36,7 @@ def test_nuts_matches_exact_draws_for_every_family():
     exact = NaiveBayes(FEATURES, draws=20_000, random_state=0).fit(X, y).summary()
     fit = NaiveBayes(FEATURES, method="nuts", random_state=0).fit(X, y)
     assert (fit.draws_.route, fit.diagnose().verdict) == ("nuts", "pass")
-    assert_within_monte_carlo_error(fit.summary(), exact["mean"], exact["sd"].filter(regex="^(?!variance)"))
+    assert_within_monte_carlo_error(fit.summary(), exact["mean"], exact["sd"].filter(regex="^(?!variance)").to_dict())
     assert fit.summary().loc["variance[c, size]", "lower"] > 0.1
 
 

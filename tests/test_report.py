@@ -12,11 +12,12 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from conftest import bundled
+from scipy import stats
+from sklearn.datasets import make_classification
+
 from howsure import GaussianProcess, NaiveBayes, comparison, contrast, plots, report
 from howsure.checks import classification, independence, regression
 from howsure.reporting.numbers import as_text
-from scipy import stats
-from sklearn.datasets import make_classification
 
 LABELS = ["<script>alert(1)</script>", "$10_to_$20", "_東京 हिन्दी\x07"]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import bundled
+
 from howsure import GaussianProcess, NaiveBayes, contrast, load, read_batches, read_table, report
 from howsure.gp import sizing
 from howsure.gp.bases import HilbertBasis, InducingBasis

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, bundled, hard
+
 from howsure import GaussianProcess, InputError, NaiveBayes, Prior, kernels, load, report
 
 SAVED = ROOT / "tests" / "saved"

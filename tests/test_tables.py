@@ -8,10 +8,11 @@ import openpyxl
 import pandas as pd
 import pytest
 from conftest import hard
-from howsure import GaussianProcess, InputError, NaiveBayes, read_table
-from howsure.tables.reader import reading_of
 from hypothesis import given
 from hypothesis import strategies as st
+
+from howsure import GaussianProcess, InputError, NaiveBayes, read_table
+from howsure.tables.reader import reading_of
 
 CLEAN = "Größe,day,kind\n1250.5,2024-01-31,mäßig\n2.25,2024-02-01,gut\n,2024-03-02,gut\n4,2024-04-03,mäßig\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace("1250.5", "1.250,5").replace("2.25", "2,25")
@@ -49,6 +50,7 @@ def test_dialects(text, end, encoding):
         CLEAN.replace(",gut", ', "gut"'),
         CLEAN.rstrip(),
         CLEAN.replace("02,gut", "02,GUT"),
+        CLEAN.replace("02,gut", "02,gut."),
         CLEAN.replace("03,mä", "03,ma\u0308"),
         CLEAN.replace("1250.5", '"1,250.5"'),
         CLEAN.replace("1250.5", "1\u00a0250.5"),

@@ -20,7 +20,7 @@ def prediction_draws(state: GPState) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
     if state.solver.size > 1000 and state.approximation is not None:
         return 24
-    return 400 if len(state.y) <= 500 else 200 if len(state.y) <= 1000 else 100
+    return 400 if len(state.y) <= 300 else 200 if len(state.y) <= 600 else 100
 
 
 def over_draws(

@@ -252,10 +252,10 @@ class ColumnReader:
         return values
 
     def _one_spelling(self, labels: list[str]) -> list[str]:
-        """Give labels that differ only in letter case their commonest spelling. Codes such as AA and Aa stay apart."""
+        """Give labels that differ only in case or a full stop their commonest spelling. Codes like Aa stay apart."""
         groups = defaultdict(list)
         for index, label in enumerate(labels):
-            key = fold(label)
+            key = fold(label).removesuffix(".")
             if len(key) > 2 or key in _SHORT_WORDS:
                 groups[key].append(index)
         for key, members in groups.items():

@@ -147,10 +147,10 @@ def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterato
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(raw, load_merged_cells=False)  # type: ignore[call-arg]
+        book = CalamineWorkbook.from_filelike(raw)
         names = book.sheet_names
         if layout.sheet is None:
-            filled = [name for name in names if book.get_sheet_by_name(name).height] or names
+            filled = [name for name in names if book.get_sheet_by_name(name, load_merged_cells=False).height] or names
             if len(filled) > 1:
                 raise InputError(f"The workbook has several sheets: {listed(filled)}. Choose one with --sheet.")
             name: str | None = filled[0]
@@ -159,7 +159,7 @@ def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterato
             name = find_name(layout.sheet, names) or by_number.get(str(layout.sheet))
         if name is None:
             raise unknown("sheet", layout.sheet, names)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"Cannot read the workbook: {error}.") from None
     records = [(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, 1)]
