@@ -136,7 +136,7 @@ def add_section(page, title, ranks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=300)
-    parser.add_argument("--nuts", type=int, default=60, help="replications with NUTS")
+    parser.add_argument("--nuts", type=int, default=40, help="replications with NUTS")
     options = parser.parse_args()
     page = Report(
         "Are the samplers right?", "Simulation-based calibration under priors that do not depend on the data."

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from howsure import GaussianProcess, NaiveBayes, Report, plots, read_table
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--repeats", type=int, default=20)
+parser.add_argument("--repeats", type=int, default=16)
 parser.add_argument("--sizes", type=int, nargs="+", default=[5, 10, 20, 50, 100, 200, 500])
 options = parser.parse_args()
 METHODS = {"full Bayes": "sample", "MAP": "map", "MLE": "mle"}

@@ -122,7 +122,8 @@ def checked(model, names, observed):
         plot(trace, var_names=names).savefig(picture)
     for group in ("prior_predictive", "posterior_predictive"):
         az.plot_ppc_dist(trace, var_names=[observed], group=group).savefig(picture)
-    az.plot_loo_pit(trace, var_names=[observed]).savefig(picture)
+    if trace.log_likelihood[observed].ndim > 2:  # gp.Marginal is one observation, on which this fails
+        az.plot_loo_pit(trace, var_names=[observed]).savefig(picture)
     pyplot.close("all")
     return trace, tables
 

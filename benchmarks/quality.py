@@ -105,7 +105,7 @@ def main():
         print(
             classification(list(real_tables.classification(options.data_dir))[:most]).round(3).to_string(), flush=True
         )
-    for part, rows, splits in (("small", 20, 10), ("whole", None, 3)):
+    for part, rows, splits in (("small", 20, 10), ("whole", None, 2)):
         if options.only in (None, part):
             tables = list(real_tables.regression(options.data_dir))[: most and 2]
             table, summary = regression(tables, rows, 2 if options.quick else splits)

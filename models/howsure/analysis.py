@@ -48,10 +48,10 @@ def _all_checks(fit: Any, facts: dict[str, Any]) -> Iterator[Check]:
         facts["contrast"] = {name: getattr(outcome, name).to_dict("index") for name in ("scores", "differences")}
         beside = outcome.fits["full Bayes" if fit.settings_.is_point else "MAP"]
     except InputError as error:
-        outcome, beside = (
-            Finding("contrast", "not applicable", f"The model cannot be refitted on part of the rows: {error}"),
-            None,
-        )
+        text = f"The model cannot be refitted on part of the rows: {error}"
+        outcome, beside = Finding("contrast", "not applicable", text), None
+    except Exception as error:
+        outcome, beside = _broken("contrast", error), None
 
     quick = list(_quick_checks(fit))
     yield from quick[:2]
@@ -83,13 +83,17 @@ def _all_checks(fit: Any, facts: dict[str, Any]) -> Iterator[Check]:
     yield section, "predictions side by side", partial(methods.predictions, outcome)
 
 
+def _broken(name: str, error: Exception) -> Finding:
+    """One broken check must neither vanish nor cost the user the fit and the other checks."""
+    text = f"This check could not run ({type(error).__name__}: {error})."
+    return Finding(name, "warn", text, "Treat it as not passed.")
+
+
 def _run(section: str, name: str, check: Callable[[], Finding | None]) -> Finding | None:
     try:
         finding = check()
-    except Exception as error:  # one broken check must neither vanish nor cost the user the fit and the other checks
-        finding = Finding(
-            name, "warn", f"This check could not run ({type(error).__name__}: {error}).", "Treat it as not passed."
-        )
+    except Exception as error:
+        finding = _broken(name, error)
     if finding is not None:
         finding.section = section
     return finding

@@ -110,9 +110,7 @@ def _analyse(
         fit = make_fit(table, target, ignore, settings | {"priors": priors, "random_state": seed})
         for note in fit.table_.reading["notes"][:8]:
             say(note)
-        report = howsure.report(
-            fit, full=not no_report, command=shlex.join(["howsure", *sys.argv[1:]]).encode(errors="replace").decode()
-        )
+        report = howsure.report(fit, full=not no_report, command=shlex.join(["howsure", *sys.argv[1:]]))
     with progress("Writing", None):
         report.save(folder, page=not no_report)
     say(_summary(report), sys.stdout)

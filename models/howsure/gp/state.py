@@ -105,7 +105,7 @@ class GPState:
 
         if approximation == "hsgp" and not HilbertBasis.serves(self.covariance):
             raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
-        most = EXACT_ROWS[settings.method if space.size else "fixed"]
+        most = EXACT_ROWS[settings.method if self.space.size else "fixed"]
         with one_blas_thread():
             if approximation == "exact" or (approximation == "auto" and len(self.y) <= most):
                 check_limit("rows for the exact GP", len(self.y), 'Use approximation="auto".')

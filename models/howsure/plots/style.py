@@ -28,11 +28,17 @@ def label(text: object, most: int = 34) -> str:
     return " " * clean.startswith("_") + clean.replace("$", r"\$")
 
 
+class _Figure(Figure):
+    def _repr_svg_(self) -> str:
+        """So that a notebook shows it without pyplot."""
+        return as_svg(self).decode()
+
+
 def new_figure(panels: int = 1, columns: int = 3, height: float = 2.6, **options: Any) -> tuple[Figure, list[Any]]:
     """A page-wide figure and its axes. `height` is that of one row, in inches."""
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
-    figure = Figure(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
+    figure = _Figure(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
     figure.get_layout_engine().set(wspace=0.06, hspace=0.06)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axis in axes[panels:]:

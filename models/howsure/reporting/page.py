@@ -126,10 +126,10 @@ class Report:
         """Write summary.json, report.html and, if the report is of a fit, fit.nc. Returns the folder."""
         folder = Path(folder)
         files: dict[Path, Any] = {
-            folder / "summary.json": json.dumps(self.to_dict(), indent=1, ensure_ascii=False).encode()
+            folder / "summary.json": json.dumps(self.to_dict(), indent=1, ensure_ascii=False).encode(errors="replace")
         }
         if page:
-            files[folder / "report.html"] = self.to_html().encode()
+            files[folder / "report.html"] = self.to_html().encode(errors="replace")
         if self.fit is not None:
             files[folder / "fit.nc"] = fit_bytes(self.fit)
         write_files(files)
