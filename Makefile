@@ -15,9 +15,9 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/howsure classify data/penguins.csv --target species --out reports/demo/penguins
-	$(BIN)/howsure regress data/mauna_loa_co2.csv --target co2 --mean linear --out reports/demo/co2
-	@printf '\nOpen these in a browser:\n  %s\n  %s\n' reports/demo/penguins/report.html reports/demo/co2/report.html
+	$(BIN)/howsure classify data/penguins.csv --target species --out reports/demo/species
+	$(BIN)/howsure regress data/penguins.csv --target body_mass_g --out reports/demo/mass
+	@printf '\nOpen these in a browser:\n  %s\n  %s\n' reports/demo/species/report.html reports/demo/mass/report.html
 
 test: $(READY)
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal

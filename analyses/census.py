@@ -31,7 +31,7 @@ page = Report("Who is rich?", "Bayes' theorem on the joint table of three yes/no
 page.add(
     "The joint table",
     "Eight shares say all there is to say about three yes/no columns. They are rounded, and sum to 0.999.",
-    table=people,
+    table=people.assign(share=people["share"].map("{:.3f}".format)),
 )
 page.add(
     "Any question is a ratio of sums",
@@ -40,8 +40,8 @@ page.add(
     "and 0.38 for the four groups; "
     "their last figure does not follow from this table.\n\n"
     "With 1,000 people behind the shares, a flat Dirichlet prior gives each ratio a posterior mean and a 95% interval. "
-    "The fewer rows in a group, the wider it is.",
-    table=rich.map("{:.3f}".format).assign(rows=rich["rows"].round()),
+    "The fewer people in a group, the wider it is.",
+    table=rich.map("{:.3f}".format).drop(columns="rows"),
 )
 page.add(
     "The naive answer",

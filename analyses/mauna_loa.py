@@ -11,7 +11,7 @@ months = read_table("data/mauna_loa_co2.csv")
 past, future = months[months["date"] < "1992"], months[months["date"] >= "1992"]
 TREND, SEASON = "rbf(name=trend)", "rbf(name=drift) * periodic(period=1, name=year)"
 KERNELS = {
-    "trend": TREND,
+    "one RBF": "rbf",
     "trend + season": f"{TREND} + {SEASON}",
     "trend + season + wiggles": f"{TREND} + {SEASON} + rq(name=wiggles)",
 }
@@ -21,6 +21,7 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):
     ranking = az.compare({name: fit.loo() for name, fit in fits.items()}, round_to="none")
 best = fits[ranking.index[0]]
 mode = best.with_method("map")
+alone = fits["one RBF"].summary().loc["lengthscale[date]", "mean"]
 
 
 def forecast_scores(fit):
@@ -50,7 +51,9 @@ page.add(
     "cycle times an RBF that lets its "
     "shape drift; the wiggles are a rational quadratic. ArviZ ranks the three models by "
     "leave-one-out (elpd; higher is better). "
-    f"The runner-up trails by {abs(ranking['elpd_diff'].iloc[1]):.0f} \u00b1 {ranking['dse'].iloc[1]:.0f}.",
+    f"The runner-up trails by {abs(ranking['elpd_diff'].iloc[1]):.0f} \u00b1 {ranking['dse'].iloc[1]:.0f}. "
+    f"A single RBF cannot be both: it takes a length scale of {alone:.2f} years to follow the "
+    "seasons, and so cannot forecast.",
     table=ranking[["elpd", "se", "elpd_diff", "dse"]]
     .assign(convergence={n: fit.diagnose().verdict for n, fit in fits.items()})
     .rename_axis("kernel"),

@@ -87,7 +87,9 @@ for axis, name in zip(axes, ("amplitude", "noise")):
         color=COLOURS["full Bayes"],
         label="posterior draws",
     )
-    axis.plot(mode["lengthscale"].item(), mode[name].item(), "D", color=COLOURS["MAP"], mec="white", ms=8, label="MAP")
+    axis.plot(
+        mode["lengthscale"].item(), mode[name].item(), "D", mfc="none", mec=COLOURS["MAP"], mew=2, ms=13, label="MAP"
+    )
     axis.plot(recipe["lengthscale"], recipe[name], "X", color=COLOURS[RECIPE], mec="white", ms=9, label=RECIPE)
     axis.set(xscale="log", yscale="log", xlabel="length scale", ylabel=name)
 

@@ -173,6 +173,12 @@ def test_priors_in_the_wrong_unit_are_caught(wave):
     assert regression.prior_predictive(fit.fit(wave[["x"]], wave["y"] + 1000)).verdict == "warn"
 
 
+def test_default_priors_pass_their_own_check_with_many_classes():
+    X, y = make_classification(300, 6, n_informative=5, n_redundant=0, n_classes=12, random_state=0)
+    fit = NaiveBayes(random_state=0).fit(X, y)
+    assert classification.prior_predictive(fit, fit.state_.features).verdict == "pass"
+
+
 def test_contrast_on_categories_counts_infinite_losses():
     result = contrast(NaiveBayes(random_state=0), bundled("sailing"), "Sail")
     assert "identical: only the interval is new" in result.conclusion

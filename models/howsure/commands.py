@@ -138,7 +138,8 @@ def _summary(report: Any) -> str:
         for f in report.findings
         if f.name in ("held-out performance", "contrast") and all(f is not other for other in said)
     ]
-    lines = [f"{report.lead} Verdict: {report.verdict}.", report["data"].text.partition("\n")[0]]
+    lines = [f"{report.lead} Verdict: {report.verdict}."]
+    lines += [report["data"].text.partition("\n")[0]] * (report["data"].verdict == "info")
     lines += [f"[{f.verdict}] {f.name}: {f.text.partition(chr(10))[0]} {f.advice}" for f in said]
     return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False) for line in lines)
 

@@ -197,6 +197,7 @@ def _conclude(fit: Any, scores: pd.DataFrame, differences: pd.DataFrame) -> str:
             sentences.append(f"{winner} predicts better than {loser}, by {size} in log score per row.")
         else:
             lead = f"{'trails' if gap > 0 else 'leads'} by {size} in log score per row"
+            lead = "is within 0.001 in log score per row" if abs(gap) + se < 0.001 else lead
             sentences.append(f"{name} is as good, as far as these rows can tell: it {lead}.")
     if "coverage" in scores:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in scores["coverage"].items())

@@ -87,9 +87,9 @@ def prior_predictive(fit: Any, order: list[str]) -> Finding | None:
                 within = variances @ weights
                 found[name][f"mean of {name}"] = whole.mean, rng.normal(means @ weights, np.sqrt(within / whole.n))
                 if isinstance(family, Gaussian):
-                    between = (means - (means @ weights)[:, None]) ** 2 @ weights
-                    spread = np.sqrt(between + within * rng.chisquare(whole.n - 1, len(within)) / whole.n)
-                    found[name][f"sd of {name}"] = np.sqrt(whole.m2 / whole.n), spread
+                    spread = np.sqrt(within * rng.chisquare(whole.n - 1, len(within)) / whole.n)
+                    if real := np.sqrt(family.moments.m2[:, j].sum() / whole.n):
+                        found[name][f"class sd of {name}"] = real, spread
             elif isinstance(family, Dirichlet) and family.dims and not family.is_text:
                 counts = family.counts * (family.owner == j)
                 level, sizes = int(counts.sum(axis=0).argmax()), counts.sum(axis=1)
@@ -117,7 +117,7 @@ def prior_predictive(fit: Any, order: list[str]) -> Finding | None:
     text = (
         f"The priors make these very unlikely: {listed(odd, 5)}."
         if odd
-        else "No numeric feature's mean or sd is a surprise to the priors."
+        else "No numeric feature's mean, or sd within classes, is a surprise to the priors."
     )
     advice = "Check the units of your --prior options, or leave them out for defaults that follow each column's scale."
     return judged(

@@ -34,11 +34,10 @@ def as_read(fit: Any) -> Finding:
     rows = {
         name: {"read as": kind, "empty cells": table.empty_cells.get(name, 0)} for name, kind in table.kinds.items()
     }
-    many = lost > 0.2 * table.rows_given and not hasattr(fit, "classes_")
-    advice = (
-        "Drop the emptiest columns with --ignore: "
-        f"{listed(pd.Series(table.empty_cells).nlargest(3).loc[lambda s: s > 0].index)}."
-    )
+    gaps = pd.Series({name: row["empty cells"] for name, row in rows.items() if row["empty cells"]}, dtype=int)
+    many = not hasattr(fit, "classes_") and lost - table.empty_cells[table.target] > 0.2 * table.rows_given
+    text = f"Empty inputs cost more than a fifth of the rows. {text}" if many else text
+    advice = f"To keep more rows, drop the emptiest columns with --ignore: {listed(gaps.nlargest(3).index)}."
     frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("column")
     return Finding("data", "warn" if many else "info", text, advice if many else "", frame)
 
@@ -53,7 +52,9 @@ def columns_left_out(fit: Any) -> Finding | None:
         if reason in left_out.values()
     ]
     if "looks like free text" in left_out.values():
-        return Finding("columns left out", "warn", text, " ".join(ways))
+        return Finding(
+            "columns left out", "warn", text, " ".join([*ways, "To confirm leaving it out, pass --ignore NAME."])
+        )
     return Finding("columns left out", "info", " ".join([text, *ways]))
 
 

@@ -56,7 +56,7 @@ def pair_table(frame: pd.DataFrame, labels: np.ndarray, categorical: list[bool])
         squares = np.add.reduceat(np.add.reduceat((Z.T @ Z) ** 2, starts, axis=0), starts, axis=1)
         statistic += squares * rows / np.maximum(both, 1) ** 2
         freedom += np.multiply.outer(degrees, degrees) * (rows > 0)
-        most += np.minimum.outer(degrees, degrees) * rows
+        most += np.minimum.outer(degrees, degrees).clip(1) * rows
     a, b = np.triu_indices(len(X), 1)
     statistic, freedom, most = statistic[a, b], freedom[a, b], most[a, b]
     strength = np.sqrt(np.clip((statistic - freedom) / np.maximum(most - freedom, 1), 0, 1))

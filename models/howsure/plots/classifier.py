@@ -69,11 +69,12 @@ def calibration(curves: Mapping[str, pd.DataFrame]) -> Figure:
 
 def explanation(result: Any, most: int = 15) -> Figure:
     """The terms of `explain`. Those beyond `most` are summed into one."""
-    table = result.table.head(most)
+    terms = result.table[(result.table["evidence"] != 0) | (result.table["upper"] != 0)]  # empty cells say nothing
+    table = terms.head(most)
     names = [f"{name} = {value}" if value else name for name, value in table["value"].items()]
     table = table.drop(columns="value").set_axis(names)
-    if len(result.table) > most:
-        table.loc[f"({len(result.table) - most} other terms)", "evidence"] = result.table["evidence"].iloc[most:].sum()
+    if len(terms) > most:
+        table.loc[f"({len(terms) - most} other terms)", "evidence"] = terms["evidence"].iloc[most:].sum()
     first, second = (label(name, 22) for name in result.classes)
     title = f"\u2190 for {second}  |  log evidence  |  for {first} \u2192"
     return intervals(table.rename(columns={"evidence": result.method}), title, 0, f"{result.ci_prob:.0%} interval")
