@@ -68,6 +68,7 @@ for model, runs in results.groupby("model", sort=False):
         axis.plot(middle, marker=marker, color=plots.COLOURS[name], label=f"lead over {name}")
     axis.axhline(0, color=plots.COLOURS["prior"], lw=0.8)
     axis.set_yscale("symlog", linthresh=0.01)
+    axis.set_ylim(min(-0.01, 2 * gaps.quantile(0.25, interpolation="nearest").min(axis=None)), 60)
     axis.set(xscale="log", xlabel="training rows", ylabel="gap in log score per row")
     axis.set_xticks(options.sizes, options.sizes)
     table = gaps.median().add_prefix("median lead over ")

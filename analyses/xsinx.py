@@ -119,7 +119,8 @@ page.add(
     figure=plots.finish(bands),
     alt="Three fitted curves with their bands",
     caption="Each band claims to hold the true curve (dotted) with 95% probability. Look "
-    "at both ends, beyond the data.",
+    "at both ends, beyond the data. "
+    "Full Bayes' band leans towards the average, because a few draws take much of the swing for noise.",
 )
 page.add(
     "What seven points leave open",

@@ -5,6 +5,7 @@ import html
 import json
 import math
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from howsure.checks.finding import VERDICTS, Finding, Picture
 from howsure.reporting.numbers import as_text
@@ -32,8 +34,14 @@ def _templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "grid": _grid, "heading": lambda text: text[:1].upper() + text[1:]}
+    environment.filters |= {"image": _image, "grid": _grid, "prose": _prose}
+    environment.filters["heading"] = lambda text: text[:1].upper() + text[1:]
     return environment
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text in which no command-line option breaks across lines."""
+    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]+", r"<code>\g<0></code>", html.escape(text, quote=False)))
 
 
 def _image(figure: Any) -> str:
