@@ -9,7 +9,7 @@ from howsure.errors import listed
 from howsure.inference.convergence import judge
 from howsure.inference.draws import Draws
 from howsure.inference.independence import HOPELESS, Chains, Sampler
-from howsure.inference.modes import Mode, climb, search_bound, with_mass
+from howsure.inference.modes import Mode, climb, find_modes, search_bound, with_mass
 from howsure.inference.nuts import nuts_on_target
 from howsure.inference.settings import Settings
 from howsure.inference.space import Theta
@@ -36,33 +36,38 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
             return draws
 
         modes, notes = with_mass(target, modes), []
-        count = sum(mode.log_mass > modes[0].log_mass - 4 for mode in modes)
         if settings.method == "sample":
-            sampler = Sampler(target, modes, settings)
-            draws, problem = _mode_started(sampler, finish)
+            draws, problem = _mode_started(target, modes, settings, finish)
             if draws is not None:
-                draws.notes += [f"The posterior has {count} separate modes; the draws weigh each by its mass."] * (
-                    count > 1
-                )
+                if (count := _separate(modes)) > 1:
+                    draws.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
                 return draws
             notes = [f"The mode-started sampler handed over to NUTS, because {problem}."]
         draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
         draws.notes[:0] = notes
-        if count > 1:
+        if _separate(modes) > 1:
             draws.notes.append("The posterior has several modes, between which NUTS may move slowly.")
         return draws
 
 
-def _mode_started(sampler: Sampler, finish: Callable[[str, Chains], Draws]) -> tuple[Draws | None, str]:
-    settings = sampler.settings
-    sampler.adapt()
-    if sampler.efficiency < HOPELESS or (settings.may_extend and sampler.missed > _MOST_MISSED):
-        return None, "its proposal could not cover the posterior"
+def _separate(modes: list[Mode]) -> int:
+    return sum(mode.log_mass > modes[0].log_mass - 4 for mode in modes)
+
+
+def _mode_started(
+    target: Target, modes: list[Mode], settings: Settings, finish: Callable[[str, Chains], Draws]
+) -> tuple[Draws | None, str]:
+    """The draws, or None and the reason. Modes found on the way are added to `modes`."""
     # On a small table, further steps between the kept draws cost next to nothing and make them nearly independent.
-    spare = min(5, 25_000 // sampler.target.likelihood.cells) if settings.may_extend else 1
-    thin, notes, problem = 0, list[str](), ""
+    spare = min(5, 25_000 // target.likelihood.cells) if settings.may_extend else 1
+    wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
+    sampler, thin, notes, problem = None, 0, list[str](), ""
     for _ in range(3):
-        wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
+        if sampler is None:
+            sampler = Sampler(target, modes, settings)
+            sampler.adapt()
+            if sampler.efficiency < HOPELESS or (settings.may_extend and sampler.missed > _MOST_MISSED):
+                return None, "its proposal could not cover the posterior"
         thin = min(_MOST_THIN, max(2 * thin, spare, math.ceil(wanted / sampler.efficiency)))
         draws = finish("mode-started", sampler.run(thin))
         if not settings.may_extend or (found := judge(draws)).verdict == "pass":
@@ -72,7 +77,13 @@ def _mode_started(sampler: Sampler, finish: Callable[[str, Chains], Draws]) -> t
             return draws, ""
         problem = found.problems[0]
         notes.append(f"The sampler refitted its proposal and drew more, because {problem}.")
-        sampler.refit()
+        # The points at which the chains stuck may lie on hills that the starts missed. If so, begin again.
+        known = len(modes)
+        modes[:] = with_mass(target, find_modes(target, np.r_[[mode.point for mode in modes], sampler.heaviest(6)]))
+        if len(modes) > known:
+            sampler = None
+        else:
+            sampler.refit()
     return None, problem
 
 

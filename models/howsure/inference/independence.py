@@ -73,6 +73,9 @@ class Sampler:
         """Posterior density over proposal density."""
         return np.exp(np.minimum(values - self._log_evidence - self.proposal.log_density(u), 20))
 
+    def heaviest(self, count: int) -> np.ndarray:
+        return self._u[np.argsort(self._offered - self._values)[:count]]
+
     def refit(self) -> None:
         masses = self._masses()
         useful = np.argsort(-masses)[: min(6000, np.count_nonzero(masses > 1e-7))]
