@@ -122,7 +122,7 @@ def starting_points(
         designed = np.r_[designed, [roles - noise, roles - 2.5 * noise - 0.5 * lengths]]
     extra = 1 + 2 * (target.likelihood.cells < 400_000) + len(covariance.factors) - 1
     if target.likelihood.cells < 50_000:  # with few rows, related inputs stand in for each other: a mode for each way
-        extra += min(2 * max(lengths.sum() - 1, 0), 10)
+        extra += min(2 * max(int(lengths.sum()) - 1, 0), 10)
     drawn = space.unconstrain(space.draw_prior(rng, 12 * extra))
     starts = np.r_[designed, drawn[np.argsort(-target.values(drawn))[:extra]]]
     theta = space.constrain(starts)
