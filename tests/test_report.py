@@ -168,6 +168,12 @@ def test_residual_check(noise, expected):
     assert expected in regression.residuals(fit).text
 
 
+def test_suggested_points_keep_their_digits(wave):
+    fit = GaussianProcess(method="map", random_state=0).fit(wave[["x"]] + 2000, wave["y"])
+    shown = as_text(regression.next_points(fit).table)["x"].astype(float)
+    np.testing.assert_allclose(shown, fit.suggest(3)["x"], atol=0.01)
+
+
 def test_priors_in_the_wrong_unit_are_caught(wave):
     fit = GaussianProcess(priors={"intercept": "Normal(0, 1)", "amplitude": "HalfNormal(1)"}, method="map")
     assert regression.prior_predictive(fit.fit(wave[["x"]], wave["y"] + 1000)).verdict == "warn"

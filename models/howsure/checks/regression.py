@@ -133,6 +133,9 @@ def predictions(fit: Any, beside: Any) -> Finding:
 
 def next_points(fit: Any) -> Finding:
     table = fit.suggest(3)
+    for position, item in enumerate(fit.state_.inputs.items):
+        if item.kind == "numeric":  # digits follow the input's range, or the year 2009 would read 2010
+            table.isetitem(position, [number(value, (item.high - item.low) / 10) for value in table.iloc[:, position]])
     text = (
         f"Measuring at these three points would remove about {table['variance_reduction'].iloc[-1]:.0%} of the "
         "curve's variance over the inputs' range."
