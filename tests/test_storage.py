@@ -1,5 +1,6 @@
 """Saved fits."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,7 +10,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, bundled, hard
+from conftest import ROOT
+from saved.make import answers
 
 from howsure import GaussianProcess, InputError, NaiveBayes, Prior, kernels, load, report
 
@@ -66,16 +68,23 @@ def test_the_estimator_is_restored_whole(tmp_path, wave):
         np.testing.assert_array_equal(tree.posterior["noise"], fit.idata_.posterior["noise"])
 
 
+def assert_answers(fit, path):
+    found, expected = answers(fit, path.stem), json.loads(path.with_suffix(".json").read_text())
+    pd.testing.assert_frame_equal(*(pd.DataFrame(each.pop("predictions")) for each in (found, expected)), rtol=1e-6)
+    for name in ("means", "elpd"):
+        assert found.pop(name) == pytest.approx(expected.pop(name), rel=1e-6)
+    assert found == expected
+
+
 @pytest.mark.parametrize(
-    ("name", "table"),
-    [("naive_bayes", lambda: bundled("penguins")[::40]), ("gaussian_process", lambda: hard("gp_wave"))],
+    "path", sorted(SAVED.glob("format_*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_fits_of_format_1_still_open(name, table):
-    fit, expected = load(SAVED / f"{name}_1.nc"), pd.read_csv(SAVED / f"{name}_1.csv", index_col=0)
-    pd.testing.assert_frame_equal(
-        fit.predict_table(table()).drop(columns="note"), expected, check_dtype=False, rtol=1e-7
-    )
-    assert fit.model_.free_RVs and np.isfinite(fit.loo().elpd)
+def test_released_fits_open_whole_and_save_again(path, tmp_path):
+    assert_answers(fit := load(path), path)
+    fit.save(tmp_path / "fit.nc")
+    assert_answers(again := load(tmp_path / "fit.nc"), path)
+    assert again.get_params() == fit.get_params() and again.table_ == fit.table_
+    assert again.model_.named_vars
 
 
 def test_damaged_foreign_and_newer_files(tmp_path, wave_fit):
