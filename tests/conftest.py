@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from howsure import GaussianProcess, NaiveBayes, cli, read_table
+from howsure import GaussianProcess, NaiveBayes, read_table
+from howsure.cli import options as cli
 
 ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)

@@ -11,10 +11,10 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from howsure import GaussianProcess, Prior
+from howsure.core.draws import Draws
 from howsure.gp import state as gp_state
 from howsure.inference import fitting
 from howsure.inference.convergence import judge
-from howsure.inference.draws import Draws
 
 X7 = np.array([1, 2.5, 3, 5, 6, 7, 8])
 Y7 = X7 * np.sin(X7) + np.random.default_rng(0).normal(0, 0.5, 7)

@@ -15,9 +15,12 @@ from conftest import bundled
 from scipy import stats
 from sklearn.datasets import make_classification
 
-from howsure import GaussianProcess, NaiveBayes, comparison, contrast, plots, report
-from howsure.checks import classification, independence, regression
-from howsure.reporting.numbers import as_text
+from howsure import GaussianProcess, NaiveBayes, contrast, plots, report
+from howsure.core.wording import as_text
+from howsure.gp import checks as regression
+from howsure.naive_bayes import checks as classification
+from howsure.naive_bayes import independence
+from howsure.reporting import contrast as comparison
 
 LABELS = ["<script>alert(1)</script>", "$10_to_$20", "_東京 हिन्दी\x07"]
 

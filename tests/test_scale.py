@@ -8,9 +8,9 @@ import pytest
 from conftest import bundled
 
 from howsure import GaussianProcess, NaiveBayes, contrast, load, read_batches, read_table, report
-from howsure.gp import sizing
-from howsure.gp.bases import HilbertBasis, InducingBasis
-from howsure.gp.blocks import Blocks
+from howsure.gp.solvers import sizing
+from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
+from howsure.gp.solvers.tiles import Blocks
 from howsure.gp.state import EXACT_ROWS
 from howsure.naive_bayes import tally
 from howsure.tables import layout

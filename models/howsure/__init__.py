@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from howsure import kernels as kernels
     from howsure import plots as plots
-    from howsure.analysis import report as report
-    from howsure.comparison import contrast as contrast
-    from howsure.errors import InputError as InputError
+    from howsure.core.errors import InputError as InputError
+    from howsure.core.priors import Prior as Prior
     from howsure.gp.estimator import GaussianProcess as GaussianProcess
     from howsure.naive_bayes.estimator import NaiveBayes as NaiveBayes
     from howsure.naive_bayes.joint import JointTable as JointTable
-    from howsure.priors import Prior as Prior
+    from howsure.reporting.analysis import report as report
+    from howsure.reporting.contrast import contrast as contrast
     from howsure.reporting.page import Report as Report
-    from howsure.storage import load as load
+    from howsure.storage.netcdf import load as load
     from howsure.tables.reader import read_batches as read_batches
     from howsure.tables.reader import read_table as read_table
 
@@ -25,16 +25,16 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "GaussianProcess": "gp.estimator",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "JointTable": "naive_bayes.joint",
     "NaiveBayes": "naive_bayes.estimator",
-    "Prior": "priors",
+    "Prior": "core.priors",
     "Report": "reporting.page",
-    "contrast": "comparison",
-    "load": "storage",
+    "contrast": "reporting.contrast",
+    "load": "storage.netcdf",
     "read_batches": "tables.reader",
     "read_table": "tables.reader",
-    "report": "analysis",
+    "report": "reporting.analysis",
 }
 _MODULES = ("kernels", "plots")
 __all__ = [*_HOMES, *_MODULES]

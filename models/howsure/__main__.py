@@ -1,3 +1,3 @@
-from howsure.cli import main
+from howsure.cli.options import main
 
 main()

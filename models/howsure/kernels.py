@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from howsure.errors import InputError, unknown
-from howsure.limits import check_limit
-from howsure.priors import Prior, as_spec, spec_from_syntax
+from howsure.core.errors import InputError, unknown
+from howsure.core.limits import check_limit
+from howsure.core.priors import Prior, as_spec, spec_from_syntax
 
 __all__ = ["RBF", "Kernel", "Linear", "Matern12", "Matern32", "Matern52", "Periodic", "RationalQuadratic", "parse"]
 _FAR = 150.0  # beyond exp(-150), underflow only slows the arithmetic

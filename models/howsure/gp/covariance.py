@@ -6,12 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from howsure.errors import InputError
+from howsure.core.errors import InputError
+from howsure.core.names import column_name
 from howsure.gp.inputs import Inputs
-from howsure.gp.lapack import diagonal
+from howsure.gp.solvers.lapack import diagonal
 from howsure.inference.space import Theta
 from howsure.kernels import RBF, Kernel, Leaf, Linear, Matern12, Periodic, RationalQuadratic
-from howsure.tables.names import column_name
 
 type Pullback = Callable[[np.ndarray], Theta]  # dL/dK to dL/dθ. Only the symmetric part of dL/dK matters.
 

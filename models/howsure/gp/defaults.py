@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from howsure.errors import InputError
+from howsure.core.errors import InputError
+from howsure.core.priors import Prior, PriorBook
 from howsure.gp.covariance import Covariance, Factor
 from howsure.gp.inputs import Input, Inputs
 from howsure.inference.space import Parameter, Theta
 from howsure.inference.target import Target
 from howsure.kernels import Linear, Periodic
-from howsure.priors import Prior, PriorBook
 
 
 def _log_normal(median: float, sigma: float) -> Prior:

@@ -9,21 +9,21 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from howsure import kernels
-from howsure.base import Estimator, TrainingTable, split_target
-from howsure.errors import InputError, require_choice
+from howsure.core.draws import Draws
+from howsure.core.errors import InputError, require_choice
+from howsure.core.names import column_name
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.priors import describe
+from howsure.core.settings import as_seed
+from howsure.fit import Estimator, TrainingTable, split_target
 from howsure.gp import suggest
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
 from howsure.gp.inputs import DAYS, Input, Inputs, choose_inputs
 from howsure.gp.prediction import JOINT_ROWS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.state import APPROXIMATIONS, GPState
-from howsure.inference.draws import Draws
-from howsure.inference.settings import as_seed
 from howsure.inference.space import Theta, as_theta, count_of, log_prior, pick
-from howsure.parallel import BATCH_CELLS, chunks, thread_map
-from howsure.priors import describe
 from howsure.tables import frames
-from howsure.tables.names import column_name
 
 if TYPE_CHECKING:
     from howsure.gp.loo import Conditionals
@@ -155,7 +155,7 @@ class GaussianProcess(RegressorMixin, Estimator):
         return frame, kinds, used
 
     def _pymc(self) -> Any:
-        from howsure.gp import model
+        from howsure.gp import pymc_model as model
 
         return model
 

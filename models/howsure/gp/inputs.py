@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from howsure.codec import storable
-from howsure.errors import InputError
-from howsure.limits import check_limit
+from howsure.core.codec import storable
+from howsure.core.errors import InputError
+from howsure.core.limits import check_limit
 from howsure.tables import frames
 
 DAYS = {

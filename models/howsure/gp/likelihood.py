@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from howsure.gp.solver import Solver
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.priors import Prior
+from howsure.gp.solvers.exact import Solver
 from howsure.inference.space import Parameter, Theta, count_of, pick
-from howsure.parallel import BATCH_CELLS, chunks, thread_map
-from howsure.priors import Prior
 
 MEAN_PARAMETERS = ("intercept", "slope")
 

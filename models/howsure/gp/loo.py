@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, ndtr
 
+from howsure.core.draws import Draws, group
+from howsure.core.settings import Settings
 from howsure.gp.prediction import normal_log_density, over_draws
 from howsure.gp.state import GPState
-from howsure.inference.draws import Draws, group
 from howsure.inference.elpd import LeaveOneOut, smoothed_weights
-from howsure.inference.settings import Settings
 from howsure.inference.space import as_theta
 
 MOST_ROWS = 2000

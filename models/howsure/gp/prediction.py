@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
-from howsure.gp import lapack
-from howsure.gp.solver import Terms
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.gp.solvers import lapack
+from howsure.gp.solvers.exact import Terms
 from howsure.gp.state import GPState
 from howsure.inference.space import Theta, count_of, pick
-from howsure.parallel import BATCH_CELLS, chunks, thread_map
 
 _CHUNK_CELLS = 2_000_000  # rows times draws held at once
 JOINT_ROWS = 2000

@@ -6,25 +6,25 @@ from functools import cached_property
 import numpy as np
 
 from howsure import kernels
-from howsure.codec import storable
-from howsure.errors import InputError
-from howsure.gp.bases import HilbertBasis
-from howsure.gp.blocks import Blocks
+from howsure.core.codec import storable
+from howsure.core.draws import Draws
+from howsure.core.errors import InputError
+from howsure.core.limits import LIMITS, check_limit
+from howsure.core.parallel import one_blas_thread, progress
+from howsure.core.settings import Settings
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import starting_points
 from howsure.gp.inputs import Inputs
 from howsure.gp.likelihood import MEAN_PARAMETERS, Collapsed, Marginal, contrast_vector
-from howsure.gp.low_rank import Compression
-from howsure.gp.sizing import Accuracy, approximate
-from howsure.gp.solver import Solver, noise_variance
-from howsure.inference.draws import Draws
+from howsure.gp.solvers.bases import HilbertBasis
+from howsure.gp.solvers.exact import Solver, noise_variance
+from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.sizing import Accuracy, approximate
+from howsure.gp.solvers.tiles import Blocks
 from howsure.inference.fitting import fit_target
 from howsure.inference.modes import Mode, find_modes
-from howsure.inference.settings import Settings
 from howsure.inference.space import Parameter, Space, Theta, count_of
 from howsure.inference.target import Target
-from howsure.limits import LIMITS, check_limit
-from howsure.parallel import one_blas_thread, progress
 
 APPROXIMATIONS = ("auto", "exact", "hsgp", "inducing")
 # The most rows that "auto" solves exactly: about three minutes' work on two cores, or the limit when all is fixed.

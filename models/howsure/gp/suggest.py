@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from howsure.core.parallel import thread_map
 from howsure.gp.inputs import Inputs
 from howsure.gp.prediction import Predictor
 from howsure.inference.space import count_of, pick
-from howsure.parallel import thread_map
 
 DRAWS = 40
 _SHORTLIST, _REFERENCE = 512, 256

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from howsure.inference.draws import Draws
+from howsure.core.draws import Draws
 
 # (warn, fail). The first of each pair is the advice of Vehtari et al. 2021 and, for E-BFMI, ArviZ's default.
 R_HAT = (1.01, 1.05)

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from howsure.errors import listed
+from howsure.core.draws import Draws
+from howsure.core.errors import listed
+from howsure.core.parallel import one_blas_thread
+from howsure.core.settings import Settings
 from howsure.inference.convergence import judge
-from howsure.inference.draws import Draws
-from howsure.inference.independence import HOPELESS, Chains, Sampler
+from howsure.inference.metropolis import HOPELESS, Chains, Sampler
 from howsure.inference.modes import Mode, climb, find_modes, search_bound, with_mass
 from howsure.inference.nuts import nuts_on_target
-from howsure.inference.settings import Settings
 from howsure.inference.space import Theta
 from howsure.inference.target import Target
-from howsure.parallel import one_blas_thread
 
 _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
 _MOST_THIN = 20

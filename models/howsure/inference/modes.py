@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from howsure.errors import InputError
+from howsure.core.errors import InputError
+from howsure.core.parallel import thread_map
 from howsure.inference.target import Target
-from howsure.parallel import thread_map
 
 REACH = 16.0  # the search stays within this factor of e of each prior's centre
 _NEGLIGIBLE = 15.0  # a mode this many nats below the best holds no mass worth drawing

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from howsure.core.draws import Draws
+from howsure.core.parallel import one_blas_thread, progress, worker_count
+from howsure.core.settings import Settings
 from howsure.inference.convergence import judge
-from howsure.inference.draws import Draws
 from howsure.inference.modes import Mode
-from howsure.inference.settings import Settings
 from howsure.inference.target import Target
-from howsure.parallel import one_blas_thread, progress, worker_count
 
 # nutpie's names to PyMC's, which are the ones that ArviZ looks for.
 _STATS = {

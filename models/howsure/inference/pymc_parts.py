@@ -11,10 +11,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 
+from howsure.core.priors import Prior
 from howsure.inference.modes import climb
 from howsure.inference.space import Parameter, Space
 from howsure.inference.target import Likelihood
-from howsure.priors import Prior
 
 
 def declare(name: str, priors: Sequence[Any], dims: Sequence[str]) -> Any:

@@ -6,8 +6,8 @@ instead, so they spend time there in proportion to its mass.
 
 import numpy as np
 
+from howsure.core.parallel import thread_map
 from howsure.inference.target import Target
-from howsure.parallel import thread_map
 
 _LEAPS = 3
 

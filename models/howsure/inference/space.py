@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from howsure.codec import storable
-from howsure.errors import InputError
-from howsure.inference.draws import Draws
-from howsure.priors import Prior, Spec
+from howsure.core.codec import storable
+from howsure.core.draws import Draws
+from howsure.core.errors import InputError
+from howsure.core.priors import Prior, Spec
 
 type Theta = dict[str, np.ndarray]  # name -> (draws, elements)
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.inference.space import Space, Theta
-from howsure.parallel import BATCH_CELLS, chunks, thread_map
 
 
 class Likelihood(Protocol):

@@ -11,11 +11,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import betaln, gammaln
 
-from howsure.errors import InputError, listed
+from howsure.core.errors import InputError, listed
+from howsure.core.priors import Prior, describe
 from howsure.naive_bayes.family import FIXED_WEIGHT, Family, LeftOut, Values
 from howsure.naive_bayes.tally import Counts
 from howsure.naive_bayes.text import word_counts
-from howsure.priors import Prior, describe
 from howsure.tables import frames
 
 _BLOCK = 32  # levels of a large Dirichlet that are drawn together

@@ -11,18 +11,18 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from howsure.base import Estimator, TrainingTable, split_target
-from howsure.errors import InputError, listed, require_choice, unknown
-from howsure.inference.draws import Draws
-from howsure.inference.settings import Settings
+from howsure.core.draws import Draws
+from howsure.core.errors import InputError, listed, require_choice, unknown
+from howsure.core.names import column_name, match_columns
+from howsure.core.parallel import progress
+from howsure.core.priors import Prior, PriorBook, describe
+from howsure.core.settings import Settings
+from howsure.fit import Estimator, TrainingTable, split_target
 from howsure.naive_bayes.explain import Explanation, explain_row
 from howsure.naive_bayes.prediction import Predictor
 from howsure.naive_bayes.state import PARAMETERS, NBState, choose_features, resolve_priors
 from howsure.naive_bayes.tally import Tally
-from howsure.parallel import progress
-from howsure.priors import Prior, PriorBook, describe
 from howsure.tables import frames
-from howsure.tables.names import column_name, match_columns
 
 if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
@@ -180,7 +180,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             # Closed forms need no draws, so exact ones wait until something asks for them.
             draws = state.draws(settings) if state.in_pymc(settings) and not partial else None
         if self.calibrate and kinds:
-            from howsure.naive_bayes import calibration
+            from howsure.naive_bayes import weights as calibration
 
             if estimate in ("mle", "flat map"):
                 raise InputError("Calibration needs finite evidence, which mle and jacobian=False do not give.")
@@ -221,7 +221,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         return draws
 
     def _pymc(self) -> Any:
-        from howsure.naive_bayes import model
+        from howsure.naive_bayes import pymc_model as model
 
         return model
 
@@ -240,7 +240,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
     @property
     def calibration_model_(self) -> Any:
         """The PyMC model of the features' weights."""
-        from howsure.naive_bayes.calibration import training_evidence
+        from howsure.naive_bayes.weights import training_evidence
 
         stage = self._calibration()
         return self._cached(
@@ -323,8 +323,8 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
         `calibrate` scores the other variant than the one fitted. Calibration weights are cross-validated.
         """
-        from howsure.naive_bayes.calibration import weight_parameters
         from howsure.naive_bayes.loo import leave_one_out
+        from howsure.naive_bayes.weights import weight_parameters
 
         self._require_fit()
         state = self.state_

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from howsure.inference.settings import Settings
+from howsure.core.settings import Settings
 from howsure.naive_bayes.prediction import Predictor
 from howsure.tables.frames import label_text
 
@@ -35,7 +35,7 @@ class Explanation:
         return f"{self._title()}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        from howsure.checks.finding import Finding
+        from howsure.core.finding import Finding
         from howsure.reporting.page import fragment
 
         return fragment(self._title(), [Finding("explanation", "info", "", table=self.table)])

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from howsure.errors import InputError, unknown
-from howsure.inference.settings import Settings
-from howsure.limits import check_limit
+from howsure.core.errors import InputError, unknown
+from howsure.core.limits import check_limit
+from howsure.core.names import column_name
+from howsure.core.settings import Settings
 from howsure.tables import frames
-from howsure.tables.names import column_name
 
 PRIOR_ROWS = 32
 

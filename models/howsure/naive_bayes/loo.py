@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from howsure.inference.draws import group
+from howsure.core.draws import group
+from howsure.core.parallel import chunks
+from howsure.core.settings import Settings
 from howsure.inference.elpd import LeaveOneOut
-from howsure.inference.settings import Settings
 from howsure.inference.space import Parameter
-from howsure.naive_bayes.calibration import cross_validated
 from howsure.naive_bayes.family import LeftOut
 from howsure.naive_bayes.prediction import Predictor, normalised
 from howsure.naive_bayes.scores import class_scores, class_tables
 from howsure.naive_bayes.state import NBState
-from howsure.parallel import chunks
+from howsure.naive_bayes.weights import cross_validated
 
 ARVIZ_ROWS = 2000
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, gammaln, xlogy
 
+from howsure.core.priors import Prior
 from howsure.inference.space import Parameter, Space, log_prior
 from howsure.naive_bayes.family import FIXED_WEIGHT, Family, LeftOut, Values
 from howsure.naive_bayes.tally import Moments, numeric_matrix, refuse_infinite, refuse_non_counts
-from howsure.priors import Prior
 
 
 def _is(spec: Any, name: str) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from howsure.core.draws import Draws
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.inference.convergence import sorted_quantiles
-from howsure.inference.draws import Draws
 from howsure.naive_bayes.dirichlet import Dirichlet
 from howsure.naive_bayes.family import Family, LeftOut, Values
 from howsure.naive_bayes.state import NBState
-from howsure.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.tables import frames
 
 DRAWS = 1000

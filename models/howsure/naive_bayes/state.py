@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from howsure.codec import storable
-from howsure.errors import InputError
-from howsure.inference.draws import Draws
-from howsure.inference.settings import Settings
+from howsure.core.codec import storable
+from howsure.core.draws import Draws
+from howsure.core.errors import InputError
+from howsure.core.limits import LIMITS, check_limit
+from howsure.core.priors import Prior, PriorBook
+from howsure.core.settings import Settings
 from howsure.inference.space import Parameter, check_scalar_prior
-from howsure.limits import LIMITS, check_limit
 from howsure.naive_bayes.dirichlet import Dirichlet, LargeDirichlet
 from howsure.naive_bayes.family import Family
 from howsure.naive_bayes.numeric import Count, Gaussian
 from howsure.naive_bayes.tally import Counts, Moments, Tally
-from howsure.priors import Prior, PriorBook
 from howsure.tables import frames
 
 PARAMETERS = {
@@ -211,7 +211,7 @@ class NBState:
 
         if not delegated:
             return finish({}, {})
-        from howsure.naive_bayes import model
+        from howsure.naive_bayes import pymc_model as model
 
         return model.fit(self, delegated, settings, finish)
 

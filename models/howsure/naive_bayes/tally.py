@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from howsure.codec import storable
-from howsure.errors import InputError
-from howsure.limits import LIMITS, check_limit
+from howsure.core.codec import storable
+from howsure.core.errors import InputError
+from howsure.core.limits import LIMITS, check_limit
+from howsure.core.parallel import chunks, thread_map
 from howsure.naive_bayes.text import word_counts
-from howsure.parallel import chunks, thread_map
 from howsure.tables import frames
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 4_000_000

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from howsure.tables.names import fold
+from howsure.core.names import fold
 
 # The regex package's \w takes in combining marks and joiners, at which the standard one splits Indic and Thai words.
 _WORD = r"\w+(?:'\w+)*"

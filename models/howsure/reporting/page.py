@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from howsure.checks.finding import VERDICTS, Finding, Picture
-from howsure.reporting.numbers import as_text
-from howsure.storage import fit_bytes, write_files
+from howsure.core.finding import VERDICTS, Finding, Picture
+from howsure.core.wording import as_text
+from howsure.storage.netcdf import fit_bytes, write_files
 
 SHOWN_ROWS, FOLDED_ROWS = 24, 200
 _OUR_COLUMNS = ("log_score", "log_loss", "calibration_error", "infinite_losses", "interval_width", "variance_reduction")
@@ -45,7 +45,7 @@ def _prose(text: str) -> Markup:
 
 
 def _image(figure: Any) -> str:
-    from howsure.plots.style import as_svg
+    from howsure.figures.style import as_svg
 
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
 

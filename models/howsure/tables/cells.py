@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howsure.errors import InputError, listed
+from howsure.core.errors import InputError, listed
+from howsure.core.names import fold
 from howsure.tables.dates import DATE, YEAR_LAST, parse_dates
-from howsure.tables.names import fold
 
 ALWAYS_MISSING = (
     *("n/a", "N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT", "?"),

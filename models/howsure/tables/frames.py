@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from howsure.errors import InputError, listed
+from howsure.core.errors import InputError, listed
+from howsure.core.names import fold, looks_like_id
 from howsure.tables.dates import DATE, YEAR_LAST, parse_dates
-from howsure.tables.names import fold, looks_like_id
 
 _ROWS_TO_JUDGE = 20
 

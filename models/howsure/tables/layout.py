@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from howsure.errors import InputError, listed, unknown
-from howsure.tables.names import find_name
+from howsure.core.errors import InputError, listed, unknown
+from howsure.core.names import find_name
 
 BLOCK_CHARACTERS = 16_000_000
 HEAD_ROWS = 200

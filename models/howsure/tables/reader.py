@@ -19,10 +19,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howsure.errors import InputError, require_choice
+from howsure.core.errors import InputError, require_choice
+from howsure.core.names import column_name, find_name
 from howsure.tables.cells import Ambiguous, ColumnReader, Conventions, Format
 from howsure.tables.layout import SEMICOLONS, Block, Layout, text_blocks, workbook_blocks
-from howsure.tables.names import column_name, find_name
 
 type Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?")

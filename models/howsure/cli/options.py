@@ -1,0 +1,133 @@
+"""The howsure command: its options. The work is in commands.py, which loads only when a command runs."""
+
+import gc
+import os
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from typing import Any
+
+from howsure import __version__
+
+_TABLE = "a CSV, TSV, Excel or Parquet file, or - for standard input"
+_FIT = "a fit.nc written by classify or regress"
+_COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COL", "default": []}
+_WORDS: dict[str, Any] = {"action": "append", "metavar": "WORD", "default": []}
+
+
+def _add_reading(parser: ArgumentParser) -> list[str]:
+    """Returns the options' names, which are `read_table`'s."""
+    add = parser.add_argument_group("reading the table").add_argument
+    actions = [
+        add("--sheet", help="the workbook's sheet, by name or number"),
+        add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252"),
+        add("--delimiter", metavar="CHAR", help="the character between cells"),
+        add("--decimal", metavar="MARK", help="the decimal mark, . or ,"),
+        add("--dayfirst", action="store_const", const=True, help="01/02/2024 is the first of February"),
+        add("--monthfirst", action="store_const", const=False, dest="dayfirst", help="it is January the second"),
+        add("--missing", **_WORDS, help="a cell that means no value"),
+        add("--keep", **_WORDS, help="a word such as NA that is a real value"),
+        add("--keep-case", action="store_true", help="keep labels apart that differ in letter case"),
+        add("--header-line", type=int, metavar="N", help="the line with the column names"),
+        add("--skip-footer", type=int, metavar="N", help="rows to leave out at the end"),
+        add("--pad-rows", action="store_true", help="read a short row's last cells as empty"),
+        add("--rename-repeats", action="store_true", help="number repeated column names"),
+    ]
+    return list(dict.fromkeys(action.dest for action in actions))
+
+
+def _add_fitting(parser: ArgumentParser) -> Any:
+    """Returns the function that adds an option of the model."""
+    add = parser.add_argument
+    add("table", metavar="TABLE", help=_TABLE)
+    add("--target", required=True, metavar="COL", help="the column to predict")
+    add("--out", metavar="DIR", help="the output folder (default: reports/<table>)")
+    add("--no-report", action="store_true", help="leave out the page and the costly checks")
+    add_to_model = parser.add_argument_group("the model (COL and --prior may be repeated)").add_argument
+    add_to_model("--ignore", **_COLUMNS, help="leave a column out")
+    add_to_model("--categorical", **_COLUMNS, help="read a column as labels")
+    add_to_model(
+        "--prior",
+        action="append",
+        metavar="NAME=PRIOR",
+        default=[],
+        help='"variance=Gamma(alpha=2, beta=4)", "noise=0.3"',
+    )
+    add = parser.add_argument_group("fitting").add_argument
+    add("--method", default="sample", metavar="M", help="sample (default), nuts, map or mle")
+    add("--draws", type=int, default=1000, metavar="N", help="draws in each chain (default: 1000)")
+    add("--chains", type=int, default=4, metavar="N", help="chains (default: 4)")
+    add("--tune", type=int, metavar="N", help="tuning steps (default: as needed)")
+    add("--cores", type=int, metavar="N", help="cores to use (default: all, up to 8)")
+    add("--target-accept", type=float, metavar="P", help="for NUTS (default: raised as needed)")
+    add("--ci-prob", type=float, default=0.95, metavar="P", help="each interval's probability (default: 0.95)")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same numbers (default: 0)")
+    return add_to_model
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser("howsure", description="How sure is this prediction? From a table to a Bayesian analysis.")
+    parser.add_argument("--version", action="version", version=f"howsure {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+
+    def command(name: str, operands: str, text: str) -> ArgumentParser:
+        usage = f"howsure {name} {operands} [options]"
+        return commands.add_parser(name, help=text, description=text, usage=usage, allow_abbrev=False)
+
+    add = _add_fitting(command("classify", "TABLE --target COL", "fit Naive Bayes to a table, and write a report"))
+    add("--gaussian", **_COLUMNS, help="model a column as Normal")
+    add("--count", **_COLUMNS, help="model a column as Poisson counts")
+    add("--text", **_COLUMNS, help="model a column's words")
+    add("--weight", metavar="COL", help="how many cases each row stands for")
+    add("--calibrate", action="store_true", help="weigh the features' evidence, to mend overconfidence")
+
+    add = _add_fitting(
+        command("regress", "TABLE --target COL", "fit a Gaussian process to a table, and write a report")
+    )
+    add("--kernel", default="rbf", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: rbf)')
+    add("--mean", default="constant", help="zero, constant (default) or linear")
+    add("--known-noise", metavar="COL", help="each row's known noise sd")
+    add(
+        "--time-unit", default="year", metavar="UNIT", help="of dates' length scales: year (default), month, ... second"
+    )
+    add("--approximation", default="auto", metavar="A", help="auto (default), exact, hsgp or inducing")
+
+    predict = command("predict", "FIT TABLE", "predict a table's rows, with intervals, as CSV")
+    suggest = command("suggest", "FIT", "say where a regression should be measured next, as CSV")
+    for each in (predict, suggest):
+        each.add_argument("fit", metavar="FIT", help=_FIT)
+        each.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
+    predict.add_argument("table", metavar="TABLE", help=_TABLE)
+    suggest.add_argument("-n", type=int, default=3, help="how many points (default: 3)")
+    suggest.add_argument("--candidates", metavar="TABLE", help="rows to choose from (default: the inputs' range)")
+
+    for each in commands.choices.values():
+        each.set_defaults(reading=_add_reading(each))
+    return parser
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    options = vars(_parser().parse_args(arguments or ["--help"]))
+    from howsure.cli import commands
+    from howsure.core.errors import InputError
+
+    options["reading"] = {name: options.pop(name) for name in options["reading"]}
+    try:
+        return getattr(commands, options.pop("command"))(**options)
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError) as error:
+        commands.say(f"Error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def main() -> None:
+    # Importing the scientific stack makes many objects and no garbage. Collecting it, then and at exit, is wasted time.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

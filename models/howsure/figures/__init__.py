@@ -1,0 +1,1 @@
+"""The look of all figures, and the figures that need no model."""

@@ -1,0 +1,232 @@
+"""Figures of a fitted Gaussian process."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from howsure.core.errors import InputError
+from howsure.core.names import column_name
+from howsure.figures.style import COLOURS, INK, finish, label, new_figure
+
+_POINTS = 1500
+
+
+def _data(fit: Any) -> tuple[pd.DataFrame, np.ndarray]:
+    state = fit.state_
+    rows = np.sort(np.random.default_rng(0).permutation(len(state.y))[:_POINTS])
+    return state.inputs.decode(state.X[rows]), state.y[rows]
+
+
+def _typical(fit: Any, rows: int) -> np.ndarray:
+    """Encoded rows with each input at its median or commonest level."""
+    state = fit.state_
+    X = state.X[:: len(state.X) // 20_000 + 1]
+    row = np.median(X, axis=0)
+    for item, place in zip(state.inputs.items, state.inputs.places):
+        if item.kind == "categorical":
+            row[place] = item.indicators(X[:, place].sum(axis=0).argmax(keepdims=True))
+    return np.tile(row, (rows, 1))
+
+
+def _line(fit: Any, name: str, points: int, margin: float = 0.0) -> pd.DataFrame:
+    """Typical rows that run along one input."""
+    inputs = fit.state_.inputs
+    item, place = inputs.items[j := inputs.names.index(name)], inputs.places[j]
+    reach = margin * (item.high - item.low)
+    values = np.linspace(item.low - reach, item.high + reach, points)[:, None]
+    if item.kind == "categorical":
+        values = item.indicators(np.arange(min(len(item.levels), 12)))
+    X = _typical(fit, len(values))
+    X[:, place] = values
+    return inputs.decode(X)
+
+
+def by_effect(fit: Any) -> list[str]:
+    """The inputs, from the one along which the mean moves most."""
+    lines = {name: _line(fit, name, 9) for name in fit.state_.inputs.names}
+    means = np.split(fit.predict(pd.concat(lines.values())), np.cumsum([len(line) for line in lines.values()])[:-1])
+    return [name for _, name in sorted(zip((-np.ptp(mean) for mean in means), lines))]
+
+
+def _name_axis(axis: Any, values: pd.Series, side: str = "xaxis") -> None:
+    ruler = getattr(axis, side)
+    ruler.set_label_text(label(values.name))
+    if values.dtype.kind == "M":
+        ruler.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ruler.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _bands(axis: Any, fit: Any, x: pd.Series, table: pd.DataFrame) -> None:
+    method, level = fit.settings_.label, f"{fit.settings_.ci_prob:.0%}"
+    colour, is_level = COLOURS[method], x.dtype.kind not in "fiM"
+    at = np.arange(len(x)) if is_level else x
+    for part, name, alpha in (("obs", "new observation", 0.15), ("curve", "curve", 0.35)):
+        if f"{part}_lower" in table:
+            draw = axis.vlines if is_level else axis.fill_between
+            draw(
+                at,
+                table[f"{part}_lower"],
+                table[f"{part}_upper"],
+                color=colour,
+                alpha=alpha,
+                lw=8 * is_level,
+                label=f"{level}: {name}",
+            )
+    axis.plot(at, table["mean"], "o" if is_level else "-", color=colour, lw=1.5, label=method)
+    if is_level:
+        axis.set_xticks(
+            at, [label(value, 14) for value in x], rotation=30 * (len(x) > 3), ha="right" if len(x) > 3 else "center"
+        )
+        axis.set_xlim(-0.5, len(x) - 0.5)
+    _name_axis(axis, x)
+
+
+def _along(axis: Any, fit: Any, line: pd.DataFrame, name: str, beside: Any) -> None:
+    _bands(axis, fit, line[name], fit.predict_table(line))
+    if beside is not None and line[name].dtype.kind in "fiM":
+        other, method = beside.predict_table(line), beside.settings_.label
+        axis.plot(line[name], other["mean"], "--", color=COLOURS[method], lw=1.3, label=method)
+        for side in ("lower", "upper"):
+            axis.plot(
+                line[name],
+                other[f"curve_{side}"],
+                ":",
+                color=COLOURS[method],
+                lw=1,
+                label=f"{method}'s band for the curve",
+            )
+
+
+def curve(fit: Any, beside: Any = None, X: Any = None, draws: int = 6) -> Figure:
+    """One input: the data, both bands and some posterior curves, with another fit's curve beside them."""
+    if len(names := fit.state_.inputs.names) != 1:
+        raise InputError(f"curve needs a fit with one input, and this has {len(names)}. Use maps or slices.")
+    figure, (axis,) = new_figure(height=3.8)
+    data, y = _data(fit)
+    line = _line(fit, names[0], 500 if len(y) > 200 else 250, 0.1) if X is None else fit._align(X, names)
+    _along(axis, fit, line, names[0], beside)
+    if line[names[0]].dtype.kind in "fiM":
+        for drawn in fit.sample_y(line, draws).T if draws else ():
+            axis.plot(
+                line[names[0]], drawn, color=COLOURS[fit.settings_.label], lw=0.5, alpha=0.6, label="drawn curves"
+            )
+        axis.scatter(data[names[0]], y, s=np.clip(1000 / len(y), 3, 22), color=INK, lw=0, zorder=3, label="data")
+    axis.set_ylabel(label(fit.table_.target))
+    return finish(figure)
+
+
+def slices(fit: Any, beside: Any = None, names: Sequence[str] | None = None) -> Figure:
+    """The curve along each input, with the others at their median or commonest level. By default the top nine."""
+    names = [column_name(name, fit.state_.inputs.names) for name in names or by_effect(fit)[:9]]
+    figure, axes = new_figure(len(names), 2 if len(names) == 4 else 3, 2.2, sharey=True)
+    for axis, name in zip(axes, names):
+        _along(axis, fit, _line(fit, name, 60), name, beside)
+    figure.supylabel(label(fit.table_.target), fontsize=10)
+    return finish(figure)
+
+
+def maps(fit: Any) -> Figure:
+    """Two numeric inputs: the mean, and the sd of the curve."""
+    inputs = fit.state_.inputs
+    if not len(inputs.items) == len(inputs.measured) == 2:
+        raise InputError("maps needs a fit with two numeric or date inputs. Use curve or slices.")
+    mesh = np.meshgrid(*(np.linspace(item.low, item.high, 45) for item in inputs.items))
+    grid, (data, _) = inputs.decode(np.column_stack([part.ravel() for part in mesh])), _data(fit)
+    parts = fit.variance_parts(grid)
+    layers = {
+        "mean": fit.predict(grid),
+        "sd of the curve": np.sqrt(parts["function"] + parts["hyperparameters"]).to_numpy(),
+    }
+    figure, axes = new_figure(2, height=3.1)
+    for axis, (title, values), colours in zip(axes, layers.items(), ("viridis", "Blues")):
+        filled = axis.contourf(
+            *(grid[name].to_numpy().reshape(45, 45) for name in grid), values.reshape(45, 45), 12, cmap=colours
+        )
+        axis.scatter(*(data[name] for name in data), s=5, color="white", edgecolor=INK, lw=0.4)
+        figure.colorbar(filled).ax.tick_params(labelsize=9)
+        axis.set_title(f"{label(fit.table_.target)}: {title}", fontsize=10)
+        for name, side in zip(grid, ("xaxis", "yaxis")):
+            _name_axis(axis, grid[name], side)
+    return finish(figure)
+
+
+def components(fit: Any, X: Any = None) -> Figure:
+    """Each term of the kernel's sum, along the first input that the term uses."""
+    covariance, names = fit.state_.covariance, fit.state_.inputs.names
+    figure, axes = new_figure(min(len(covariance.terms), 8), 1, 1.7)
+    found: dict[str, tuple[pd.DataFrame, dict[str, pd.DataFrame]]] = {}
+    for axis, term, title in zip(axes, covariance.terms, covariance.term_names):
+        name = names[covariance.factors[term[0]].columns[0]]
+        if name not in found:
+            line = _line(fit, name, 500) if X is None else fit._align(X, names)
+            found[name] = line, fit.components(line)
+        _bands(axis, fit, found[name][0][name], found[name][1][title])
+        axis.set_title(title, fontsize=10, loc="left")
+    return finish(figure)
+
+
+def prior_curves(fit: Any, count: int = 20) -> Figure:
+    """Curves drawn from the priors alone, along the first numeric input, behind the data."""
+    inputs = fit.state_.inputs
+    name = inputs.names[(inputs.measured or [0])[0]]
+    figure, (axis,) = new_figure(height=2.8)
+    (data, y), line = _data(fit), _line(fit, name, 200)
+    x, at = (frame[name] if inputs.measured else frame[name].map(label) for frame in (line, data))
+    for drawn in fit.prior_predictive(line, count, noise=False).T:
+        axis.plot(x, drawn, color=COLOURS["prior"], lw=0.7, alpha=0.8, label="curves from the priors")
+    axis.scatter(at, y, s=np.clip(1000 / len(y), 3, 22), color=INK, lw=0, zorder=3, label="data")
+    axis.set_ylabel(label(fit.table_.target))
+    _name_axis(axis, line[name])
+    return finish(figure)
+
+
+def replicates(observed: np.ndarray, simulated: np.ndarray, name: str, method: str = "full Bayes") -> Figure:
+    """The cumulative distribution of the data among those of simulated (rows, sets)."""
+    figure, (axis,) = new_figure(height=2.5)
+    levels = np.linspace(0, 1, min(len(observed), 100))
+    for values in simulated.T:
+        axis.plot(np.quantile(values, levels), levels, color=COLOURS[method], lw=0.6, alpha=0.4, label="simulated data")
+    axis.plot(np.quantile(observed, levels), levels, color=INK, lw=1.8, label="data")
+    axis.set(xlabel=label(name), ylabel="share of rows below")
+    return finish(figure)
+
+
+def loo_pit(loo: Any, method: str = "full Bayes") -> Figure:
+    """Held-out predictions against the data, and how far their PIT values are from uniform."""
+    from scipy.special import betaincinv
+
+    table, (figure, (left, right)) = loo.table, new_figure(2, height=2.9)
+    left.scatter(
+        table["mean"], table["observed"], s=np.clip(1500 / len(table), 4, 22), color=COLOURS[method], lw=0, alpha=0.7
+    )
+    left.axline((table["mean"].mean(),) * 2, slope=1, color=COLOURS["prior"], lw=0.8)
+    left.set(xlabel="held-out prediction", ylabel="observed")
+    order = np.unique(np.linspace(1, len(table), 200).astype(int))
+    expected = order / (len(table) + 1)
+    low, high = (betaincinv(order, len(table) + 1 - order, tail) - expected for tail in (0.005, 0.995))
+    right.fill_between(expected, low, high, color=COLOURS["prior"], alpha=0.25, lw=0)
+    right.plot(expected, np.sort(table["pit"])[order - 1] - expected, color=COLOURS[method])
+    right.set(xlabel="expected LOO-PIT", ylabel="observed minus expected", xlim=(0, 1))
+    return finish(figure)
+
+
+def residuals(z: np.ndarray, against: Mapping[str, Any], method: str = "full Bayes") -> Figure:
+    """Standardised held-out residuals against each given quantity, and against Normal quantiles."""
+    from scipy.special import ndtri
+
+    figure, axes = new_figure(len(against) + 1, height=2.5, sharey=True)
+    sides = {**against, "Normal quantile": ndtri((np.argsort(np.argsort(z)) + 0.5) / len(z))}
+    for axis, (name, values) in zip(axes, sides.items()):
+        x = pd.Series(np.asarray(values), name=name)
+        x = x if x.dtype.kind in "fiM" else x.map(lambda value: label(value, 10))
+        axis.scatter(x, z, s=np.clip(1500 / len(z), 4, 22), color=COLOURS[method], lw=0, alpha=0.7)
+        _name_axis(axis, x)
+    for axis in axes[:-1]:
+        axis.axhspan(-2, 2, color=COLOURS["prior"], alpha=0.15, lw=0, zorder=0)
+    axes[-1].axline((0, 0), slope=1, color=COLOURS["prior"], lw=0.8)
+    axes[0].set_ylabel("residual / sd")
+    return finish(figure)

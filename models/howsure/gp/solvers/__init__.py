@@ -1,0 +1,1 @@
+"""The linear algebra of a GP whose rows have a Gaussian form: exact, low-rank, or in tiles."""

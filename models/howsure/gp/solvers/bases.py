@@ -1,0 +1,158 @@
+"""Fixed sets of features that span the GP's likely curves: Hilbert-space sines, or kernels at inducing points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from howsure.core.codec import storable
+from howsure.gp.covariance import Covariance, Factor
+from howsure.gp.solvers import lapack
+from howsure.inference.space import Theta, count_of, pick
+
+_CANDIDATES = 4000
+
+
+def _log_spectrum(q: np.ndarray, nu: float, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """The log spectral density of a unit Matérn or RBF kernel at squared frequency q, and its derivative by q."""
+    if np.isinf(nu):
+        return d / 2 * np.log(2 * np.pi) - q / 2, np.full_like(q, -0.5)
+    constant = d / 2 * np.log(2 * np.pi / nu) + special.gammaln(nu + d / 2) - special.gammaln(nu)
+    return constant - (nu + d / 2) * np.log1p(q / (2 * nu)), -(nu + d / 2) / (2 * nu + q)
+
+
+def _bandwidth(lost: float, nu: float, d: int) -> float:
+    """The frequency beyond which a share `lost` of a unit kernel's variance lies."""
+    return float(np.sqrt(special.chdtri(d, lost) if np.isinf(nu) else d * special.fdtri(d, 2 * nu, 1 - lost)))
+
+
+@storable
+@dataclass
+class HilbertBasis:
+    """For each term of the kernel, products of sines that vanish on a box around the data (Solin and Särkkä)."""
+
+    corners: list[np.ndarray]
+    widths: list[np.ndarray]
+    orders: list[np.ndarray]  # (functions, inputs) whole numbers
+
+    @staticmethod
+    def serves(covariance: Covariance) -> bool:
+        def simple(factor: Factor) -> bool:
+            return factor.leaf.smoothness is not None and len(factor.index) == len(factor.columns) <= 3
+
+        return all(len(term) == 1 for term in covariance.terms) and all(map(simple, covariance.factors))
+
+    @classmethod
+    def sized(
+        cls, covariance: Covariance, X: np.ndarray, anchors: Theta, tolerance: float, most: int
+    ) -> "HilbertBasis | None":
+        """A box wide enough for the longest length scale, with frequencies enough for the shortest.
+
+        `tolerance` is the variance that may be lost. None means that inducing points would need fewer functions.
+        """
+        basis, room = cls([], [], []), most // len(covariance.terms)
+        for factor, amplitude in zip(covariance.factors, covariance.amplitudes):
+            x, lengths = X[:, factor.index], anchors[factor.prefix + "lengthscale"]
+            nu, d = float(factor.leaf.smoothness or 0), x.shape[1]
+            lost = float(np.clip(tolerance / anchors[amplitude].max() ** 2, 1e-14, 1e-3))
+            gaps = np.linspace(0, 40, 401)
+            reach = gaps[np.argmax(factor.leaf.profile(-(gaps**2) / 2, None) < max(lost, 1e-4))]
+            width = np.ptp(x, axis=0) + 2 * reach * lengths.max(axis=0)
+            needed = 1.1 * _bandwidth(lost, nu, d) * width / (np.pi * lengths.min(axis=0))
+            if d > 1 and np.prod(needed) > 4 * room:
+                return None
+            orders = np.indices(np.minimum(np.ceil(needed), room).astype(int)).reshape(d, -1).T + 1
+            orders = orders[np.sum(((orders - 1) / needed) ** 2, axis=1) <= 1]
+            if len(orders) > room:
+                return None
+            basis.corners.append((x.min(axis=0) + x.max(axis=0) - width) / 2)
+            basis.widths.append(width)
+            basis.orders.append(orders)
+        return basis
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.orders))
+
+    def features(self, covariance: Covariance, X: np.ndarray) -> np.ndarray:
+        """Zero outside the box, where the sines would mirror the data. A new row there gets the prior's band."""
+        parts = []
+        for factor, corner, width, orders in zip(covariance.factors, self.corners, self.widths, self.orders):
+            part = np.sqrt(np.prod(2 / width))
+            for place, order in zip(np.clip((X[:, factor.index] - corner) / width, 0, 1).T, orders.T):
+                # Powers of one complex number give every sine at the price of a multiplication each.
+                turns = np.broadcast_to(np.exp(1j * np.pi * place), (order.max(), len(X)))
+                part = part * np.cumprod(turns, axis=0).imag[order - 1]
+            parts.append(part)
+        return np.vstack(parts).T
+
+    def spectra(self, covariance: Covariance, theta: Theta) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each term, the weights' prior variances (draws, functions) and their log's slope by log length scale."""
+        result = []
+        for factor, amplitude, width, orders in zip(
+            covariance.factors, covariance.amplitudes, self.widths, self.orders
+        ):
+            lengths = theta[factor.prefix + "lengthscale"]
+            squares = (lengths[:, None, :] * np.pi * orders / width) ** 2
+            log_density, slope = _log_spectrum(squares.sum(axis=-1), float(factor.leaf.smoothness or 0), len(width))
+            variances = theta[amplitude] ** 2 * lengths.prod(axis=1, keepdims=True) * np.exp(log_density.clip(-200))
+            result.append((variances, 1 + 2 * slope[..., None] * squares))
+        return result
+
+
+@storable
+@dataclass
+class InducingBasis:
+    """Curves are interpolated from their values at some training rows.
+
+    The interpolation uses the kernel averaged over the anchors, which span the posterior, and then stays fixed. The
+    values' own prior still follows the parameters. So a density evaluation never revisits the rows.
+    """
+
+    points: np.ndarray
+    anchors: dict[str, np.ndarray]
+
+    @classmethod
+    def sized(
+        cls,
+        covariance: Covariance,
+        X: np.ndarray,
+        anchors: Theta,
+        tolerance: float,
+        most: int,
+        rng: np.random.Generator,
+    ) -> "InducingBasis":
+        candidates = X[rng.permutation(len(X))[: max(_CANDIDATES, 3 * most)]]
+        K = cls(candidates, anchors).average(covariance, candidates)
+        chosen = lapack.pivots(K, float(np.clip(tolerance / K.diagonal().max(), 1e-11, 1e-3) * K.diagonal().max()))
+        return cls(candidates[chosen[:most]], anchors)
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
+
+    def average(self, covariance: Covariance, X: np.ndarray) -> np.ndarray:
+        """The first anchor, the mode, has nine tenths of the weight."""
+        count = count_of(self.anchors)
+        total = np.zeros((len(X), self.size))
+        for s in range(count):
+            weight = 1.0 if count == 1 else 0.9 if s == 0 else 0.1 / (count - 1)
+            total += weight * covariance.matrix(pick(self.anchors, slice(s, s + 1)), X, self.points)[0]
+        return total
+
+    @cached_property
+    def _cache(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def root(self, covariance: Covariance) -> np.ndarray:
+        """U with UᵀU the points' averaged covariance."""
+        if "root" not in self._cache:
+            K = self.average(covariance, self.points)[None]
+            lapack.diagonal(K)[:] *= 1 + 1e-13
+            lapack.factor(K)
+            self._cache["root"] = np.triu(K[0])
+        return self._cache["root"]
+
+    def features(self, covariance: Covariance, X: np.ndarray) -> np.ndarray:
+        return lapack.whiten(self.root(covariance)[None], self.average(covariance, X)[None])[0]

@@ -1,0 +1,171 @@
+"""The low-rank solvers. One least-squares pass compresses n rows to m observations and a residual.
+
+The m observations then go through the exact solver's algebra, with the basis's weights integrated out, so an
+evaluation costs the same at any n.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from howsure.core.codec import storable
+from howsure.core.parallel import chunks, thread_map, worker_count
+from howsure.gp.covariance import Pullback
+from howsure.gp.solvers import lapack
+from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
+from howsure.gp.solvers.exact import Solver, Terms
+from howsure.inference.space import Theta
+
+
+@storable
+@dataclass
+class Compression:
+    """With features Φ and relative noise variances d, G = Φᵀ d⁻¹ Φ and QGQᵀ = I."""
+
+    basis: HilbertBasis | InducingBasis
+    reference: float  # the noise variance at which d = 1 + known / reference
+    whitener: np.ndarray  # Q
+    strengths: np.ndarray  # G's eigenvalues, so that QG = strengths * Q
+    projected: np.ndarray  # T d⁻¹ Φ Qᵀ
+    levels: np.ndarray  # the distinct known variances, then the rows and the residuals' Gram matrix at each
+    counts: np.ndarray
+    residual_grams: np.ndarray
+
+    @classmethod
+    def of(
+        cls, basis: HilbertBasis | InducingBasis, full: Solver, reference: float, cores: int | None
+    ) -> "Compression":
+        X, T, weights = full.X, full.targets, 1 / np.sqrt(1 + full.known / reference)
+        pieces = chunks(len(X), max(512, 200_000 / basis.size))
+        basis.features(full.covariance, X[:1])  # fills the basis's cache before the threads share it
+
+        def gram(group: slice) -> np.ndarray:
+            total = np.zeros((basis.size + len(T),) * 2)
+            for rows in pieces[group]:
+                both = np.vstack([basis.features(full.covariance, X[rows]).T, T[:, rows]]) * weights[rows]
+                total += both @ both.T
+            return total
+
+        # A fixed number of groups keeps the sum's rounding the same on any machine.
+        total = np.sum(thread_map(gram, chunks(len(pieces), -(-len(pieces) // 8)), worker_count(cores)), axis=0)
+        strengths, directions = np.linalg.eigh(total[: basis.size, : basis.size])
+        least = 1e-13 * strengths[-1]
+        kept = (strengths > least) | isinstance(basis, InducingBasis)
+        strengths = np.maximum(strengths[kept], least)
+        whitener = (directions[:, kept] / np.sqrt(strengths)).T
+        projected = total[basis.size :, : basis.size] @ whitener.T
+        fit = projected @ whitener
+        parts = thread_map(lambda rows: T[:, rows] - fit @ basis.features(full.covariance, X[rows]).T, pieces, cores)
+        residuals = np.hstack(parts)
+        levels, level, counts = np.unique(full.known, return_inverse=True, return_counts=True)
+        grams = np.array([[np.bincount(level, a * b) for a in residuals] for b in residuals]).T
+        return cls(basis, reference, whitener, strengths, projected, levels, counts, grams)
+
+    def solver(self, full: Solver) -> "LowRankSolver":
+        return (HilbertSolver if isinstance(self.basis, HilbertBasis) else InducingSolver)(full, self)
+
+    def __str__(self) -> str:
+        kind = "Hilbert-space basis functions" if isinstance(self.basis, HilbertBasis) else "inducing points"
+        return f"a low-rank solver with {self.basis.size:,} {kind}"
+
+
+class LowRankSolver(Solver):
+    """The compressed observations are B (projected)ᵀ, and their noise is ρ BBᵀ.
+
+    ρ is the noise variance. With known noise per row it is the geometric mean of (noise + known) / d, which is exact
+    at the reference noise and right to first order around it.
+    """
+
+    mixer: np.ndarray  # B
+
+    def __init__(self, full: Solver, data: Compression) -> None:
+        super().__init__(full.covariance, full.X, data.projected @ self.mixer.T, full.known)
+        self.full, self.data, self.target_variance = full, data, full.target_variance
+        self.floor_share = max(full.floor_share, 1e-14 * len(full.X))
+        self.noise_shape = self.mixer @ self.mixer.T
+        self.noise_logdet = 2 * np.linalg.slogdet(self.mixer)[1]
+        self._shares = data.counts / data.counts.sum()
+        self._log_relative = np.log1p(data.levels / data.reference) @ self._shares
+
+    def _rho(self, variance: np.ndarray) -> np.ndarray:
+        return np.exp(np.log(variance[:, None] + self.data.levels) @ self._shares - self._log_relative)
+
+    def add_noise(self, C: np.ndarray, variance: np.ndarray) -> None:
+        C += self._rho(variance)[:, None, None] * self.noise_shape
+
+    def remainder(self, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        total = variance[:, None] + self.data.levels
+        logdet = np.log(2 * np.pi * total) @ self.data.counts - self.size * np.log(self._rho(variance))
+        return logdet - self.noise_logdet, np.tensordot(1 / total, self.data.residual_grams, 1)
+
+    def noise_slope(self, variance: np.ndarray, W: np.ndarray, moments: np.ndarray) -> float:
+        inverse, squares = 1 / (variance + self.data.levels), np.tensordot(self.data.residual_grams, moments, 2)
+        by_log_rho = self._rho(variance)[0] * np.vdot(W, self.noise_shape) + self.size / 2
+        return float(by_log_rho * (inverse @ self._shares) + (squares * inverse - self.data.counts) @ inverse / 2)
+
+    def conditionals(self, rows: np.ndarray) -> Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        white = self.data.basis.features(self.covariance, self.X[rows]) @ self.data.whitener.T
+        relative = 1 + self.known[rows] / self.data.reference
+        residuals = self.full.targets[:, rows] - self.data.projected @ white.T
+        unexplained = np.maximum(1 - np.sum(white**2, axis=1) / relative, 0)
+        influence = white @ self.mixer.T / relative[:, None]
+
+        def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            factors, fitted = self.conditioned(theta, c)
+            v = lapack.whiten_by_inverse(lapack.invert_factor(factors), np.repeat(influence[None], len(c), axis=0))
+            noise = self.noise(theta)[:, None] + self.known[rows]
+            precision = unexplained / noise + np.einsum("snm,snm->sn", v, v)
+            return (c @ residuals / noise + (v @ fitted[:, :, None])[..., 0]) / precision, 1 / precision
+
+        return compute
+
+
+class InducingSolver(LowRankSolver):
+    """The observations are least-squares estimates of the curve at the inducing points."""
+
+    def __init__(self, full: Solver, data: Compression) -> None:
+        assert isinstance(data.basis, InducingBasis)
+        self.mixer = data.basis.root(full.covariance).T @ data.whitener.T
+        super().__init__(full, data)
+        self.sites = data.basis.points
+
+
+class HilbertSolver(LowRankSolver):
+    """The observations are R w plus noise, where the weights w are independent a priori."""
+
+    def __init__(self, full: Solver, data: Compression) -> None:
+        assert isinstance(data.basis, HilbertBasis)
+        self.basis, self.mixer = data.basis, np.eye(len(data.whitener))
+        super().__init__(full, data)
+
+    @cached_property
+    def R(self) -> np.ndarray:
+        return self.data.strengths[:, None] * self.data.whitener
+
+    def _variances(self, theta: Theta, terms: Terms = None) -> np.ndarray:
+        spectra = self.basis.spectra(self.covariance, theta)
+        return np.hstack([variances * (terms is None or t in terms) for t, (variances, _) in enumerate(spectra)])
+
+    def signal(self, theta: Theta) -> np.ndarray:
+        scaled = self.R * np.sqrt(self._variances(theta))[:, None, :]
+        return scaled @ scaled.transpose(0, 2, 1)
+
+    def signal_with_gradient(self, theta: Theta) -> tuple[np.ndarray, Pullback]:
+        def pullback(W: np.ndarray) -> Theta:
+            by_variance, start, result = np.einsum("ij,ij->j", W @ self.R, self.R), 0, {}
+            spectra = self.basis.spectra(self.covariance, theta)
+            for factor, amplitude, (variances, slopes) in zip(
+                self.covariance.factors, self.covariance.amplitudes, spectra
+            ):
+                by_log = by_variance[start : (start := start + variances.size)] * variances[0]
+                result[amplitude] = 2 * by_log.sum() / theta[amplitude][0]
+                result[factor.prefix + "lengthscale"] = by_log @ slopes[0] / theta[factor.prefix + "lengthscale"][0]
+            return result
+
+        return self.signal(theta), pullback
+
+    def cross(self, X: np.ndarray, terms: Terms = None) -> Callable[[Theta], np.ndarray]:
+        features = self.basis.features(self.covariance, X)
+        return lambda theta: np.ascontiguousarray(features @ (self._variances(theta, terms)[:, :, None] * self.R.T))

@@ -1,0 +1,157 @@
+"""The mode-started sampler: independence Metropolis with a proposal fitted by importance sampling.
+
+Proposals do not depend on the chain's state, so they are evaluated in batches, on all cores and without gradients.
+The proposal is frozen before the chains start, which makes them ordinary Markov chains with the exact target.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from howsure.core.parallel import chunks, progress
+from howsure.core.settings import Settings
+from howsure.inference.modes import Mode
+from howsure.inference.proposal import Proposal, effective_size, log_sum
+from howsure.inference.scouts import Scouts
+from howsure.inference.target import Target
+
+HOPELESS = 0.06  # the share of useful proposals below which NUTS is quicker
+HEAVY = 25.0  # a chain would stay about this many steps at a point of this relative weight
+_MOST_COMPONENTS = 12
+_SCOUTS, _MOVES = 16, 5
+
+
+@dataclass
+class Chains:
+    u: np.ndarray  # chain, draw, element
+    stats: dict[str, np.ndarray]
+    pareto_k: float | None = None
+
+
+class Sampler:
+    """Keeps every point it has evaluated, and weighs each against all the ways in which it could have come up."""
+
+    def __init__(self, target: Target, modes: list[Mode], settings: Settings) -> None:
+        self.target, self.settings, self.rng = target, settings, settings.rng(1)
+        self.proposal = Proposal.at_modes(modes)
+        self.efficiency, self.missed = 0.0, 0.0  # the share of useful proposals, and of mass at heavy weights
+        self._used: list[tuple[Proposal, int]] = []
+        self._u, self._values, self._offered = np.empty((0, target.space.size)), np.empty(0), np.empty(0)
+        self._scouted, self._log_evidence = 0, 0.0
+
+    def _keep(self, u: np.ndarray, values: np.ndarray) -> None:
+        offered = log_sum(np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used]))
+        self._u, self._values, self._offered = (
+            np.r_[self._u, u],
+            np.r_[self._values, values],
+            np.r_[self._offered, offered],
+        )
+
+    def _evaluate(self, count: int, advance: Callable[[int], None]) -> tuple[np.ndarray, np.ndarray]:
+        u = self.proposal.draw(self.rng, count)
+        values = np.empty(count)
+        for rows in chunks(count, max(100, 3e8 / self.target.likelihood.cells)):
+            values[rows] = self.target.values(u[rows])
+            advance(rows.stop - rows.start)
+        self._used.append((self.proposal, count))
+        self._offered = np.logaddexp(self._offered, np.log(count) + self.proposal.log_density(self._u))
+        self._keep(u, values)
+        return u, values
+
+    def _masses(self) -> np.ndarray:
+        """Each point's share of the posterior. The scouts' points count as offers from the posterior itself."""
+        ratios = self._values - self._offered
+        self._log_evidence = float(np.sort(ratios)[-20:].min() + np.log(100))
+        for _ in range(20):  # bridge sampling's fixed point; the floor on the scouts clips the largest weights
+            masses = 1 / (np.exp(np.minimum(self._log_evidence - ratios, 700)) + max(self._scouted, 15))
+            self._log_evidence += np.log(masses.sum())
+        return masses / masses.sum()
+
+    def _relative(self, u: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Posterior density over proposal density."""
+        return np.exp(np.minimum(values - self._log_evidence - self.proposal.log_density(u), 20))
+
+    def heaviest(self, count: int) -> np.ndarray:
+        return self._u[np.argsort(self._offered - self._values)[:count]]
+
+    def refit(self) -> None:
+        masses = self._masses()
+        useful = np.argsort(-masses)[: min(6000, np.count_nonzero(masses > 1e-7))]
+        u, values, masses = self._u[useful], self._values[useful], masses[useful]
+        counts = masses * effective_size(masses)
+        self.proposal = self.proposal.refitted(u, counts)
+        for _ in range(2):
+            uncovered = masses * (1 - 4 / self._relative(u, values).clip(4))
+            if uncovered.sum() < 0.01 or len(self.proposal.shares) >= _MOST_COMPONENTS:
+                break
+            self.proposal = self.proposal.extended(u, uncovered).refitted(u, counts)
+
+    def _send_scouts(self) -> Scouts:
+        """They set out from well beyond the bulk, so that some roll into neighbouring modes."""
+        outskirts = softmax(0.25 * self._values - self._offered).clip(1e-300, 5 / len(self._u))
+        starts = self.rng.choice(len(self._u), _SCOUTS, replace=False, p=outskirts / outskirts.sum())
+        scouts = Scouts(self.target, self._u[starts], self.rng)
+        scouts.walk(self.proposal.root_near(scouts.points), 3)
+        return scouts
+
+    def adapt(self) -> None:
+        """Refit in rounds, until the proposal covers what the scouts find, or it is plain that it will not."""
+        target, settings = self.target, self.settings
+        batch = max(300, 50 * target.space.size, min(2000, 5_000_000 // target.likelihood.cells))
+        rounds = max(2, settings.tune // batch) if settings.tune else 12 if settings.may_extend else 3
+        scouts, seen = None, list[np.ndarray]()
+        with progress("Fitting the proposal", None, settings.progressbar) as advance:
+            for done in range(1, rounds + 1):
+                u, values = self._evaluate(batch, advance)
+                offered = effective_size(softmax(values - self.proposal.log_density(u))) / batch
+                if done > 1:
+                    scouts = scouts or self._send_scouts()
+                    found = scouts.walk(self.proposal.root_near(scouts.points), _MOVES)
+                    self._keep(*found)
+                    self._scouted += len(found[0])
+                    self._masses()
+                    seen.append(self._relative(*found))
+                    recent = np.concatenate(seen[-2:])
+                    self.missed = float(np.mean(recent > HEAVY))
+                    self.efficiency = min(1 / np.mean(recent.clip(max=4 * HEAVY)), 1.0)
+                self.refit()
+                covered = done > 2 and self.missed == 0 and (self.efficiency > 0.25 or done > 5)
+                if not settings.tune and (covered or (done > 3 and max(offered, self.efficiency) < HOPELESS)):
+                    break
+
+    def run(self, thin: int) -> Chains:
+        chains, draws = self.settings.chains, self.settings.draws
+        # Each chain starts from its own importance-resampled point, so none needs to warm up.
+        first = self.rng.choice(len(self._u), chains, p=self._masses())
+        start, start_values = self._u[first], self._values[first]
+        with progress("Sampling", chains * draws * thin, self.settings.progressbar) as advance:
+            u, values = self._evaluate(chains * draws * thin, advance)
+        log_weights = values - self.proposal.log_density(u)
+        weights = np.r_[start_values - self.proposal.log_density(start), log_weights].tolist()
+        hurdles = np.log(self.rng.random(len(weights))).tolist()
+        states = np.empty((chains, draws * thin), dtype=int)
+        for chain in range(chains):
+            state, path = chain, []
+            for offer in range(chains + chain, len(weights), chains):
+                if weights[offer] - weights[state] > hurdles[offer]:
+                    state = offer
+                path.append(state)
+            states[chain] = path
+        moved = states != np.c_[np.arange(chains), states[:, :-1]]
+        kept = states[:, thin - 1 :: thin]
+        stats = {
+            "lp": np.r_[start_values, values][kept],
+            "acceptance_rate": moved.reshape(chains, draws, thin).mean(-1),
+        }
+        return Chains(np.r_[start, u][kept], stats, _pareto_k(log_weights))
+
+
+def _pareto_k(log_weights: np.ndarray) -> float | None:
+    """None when no weight is heavy: the fit to the tail of such even weights is noise."""
+    from arviz_stats.base import array_stats
+
+    if len(log_weights) < 100 or softmax(log_weights).max() * len(log_weights) < HEAVY:
+        return None
+    return float(array_stats.psislw(-np.maximum(log_weights - log_weights.max(), -700))[1])
