@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from conftest import bundled
 from sklearn.base import clone
@@ -91,3 +92,23 @@ NaiveBayes().fit([[1.5], [2], [4]], [0, 0, 1]).predict_table([[2]])
 assert settings() == before
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda table: table.to_dict("records"),
+        lambda table: list(table.itertuples(index=False)),
+        lambda table: [row for _, row in table.iterrows()],
+        lambda table: table.to_records(index=False),
+        pa.Table.from_pandas,
+        pa.RecordBatch.from_pandas,
+    ],
+)
+def test_named_cells_are_matched_by_name(convert):
+    table = bundled("penguins").dropna().reset_index(drop=True)
+    X = table[["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]]
+    shuffled = X.iloc[:, ::-1]
+    expected = NaiveBayes().fit(X, table["species"]).predict_proba(X)
+    for training, new in ((X, convert(shuffled)), (convert(X), shuffled)):
+        np.testing.assert_allclose(NaiveBayes().fit(training, table["species"]).predict_proba(new), expected)

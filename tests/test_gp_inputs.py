@@ -163,3 +163,31 @@ def test_known_noise_is_scikit_learns_alpha(wave):
 def test_bad_input_names_the_cause(X, y, options, message):
     with pytest.raises(InputError, match=message):
         GaussianProcess(**options).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "AsymmetricLaplace(kappa=1, mu=0, b=1)",
+        "Moyal(mu=1000, sigma=1)",
+        "ExGaussian(mu=0, sigma=1, nu=1)",
+        "SkewStudentT(a=2, b=2, mu=0, sigma=1)",
+        "VonMises(mu=0, kappa=1)",
+        "TruncatedNormal(mu=1, sigma=1, upper=3)",
+        "Triangular(lower=-1, c=1, upper=3)",
+    ],
+)
+def test_a_positive_parameter_refuses_any_prior_that_is_not(wave, prior):
+    with pytest.raises(InputError, match="noise is positive"):
+        GaussianProcess(priors={"noise": prior}, method="map").fit(wave, "y")
+
+
+@pytest.mark.parametrize("prior", ["Pareto(alpha=1, m=0.01)", "Beta(alpha=2, beta=2)", "Wald(mu=1, lam=1)"])
+def test_a_positive_parameter_takes_any_prior_that_is(wave, prior):
+    fit = GaussianProcess(priors={"noise": prior}, method="map").fit(wave, "y")
+    assert 0.08 < fit.summary().loc["noise", "mean"] < 0.2
+
+
+def test_a_normal_prior_needs_its_sigma(wave):
+    with pytest.raises(InputError, match="intercept.*lacks a sigma"):
+        GaussianProcess(priors={"intercept": "Normal(mu=50)"}).fit(wave, "y")

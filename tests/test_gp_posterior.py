@@ -134,7 +134,7 @@ def test_verdicts():
     )
 
     def verdict(values=x, **stats):
-        return judge(replace(good, values={"x": values}, stats=good.stats | stats)).verdict
+        return judge(replace(good, values={"x": values}, stats=good.stats | stats), (0.025, 0.975)).verdict
 
     assert verdict() == verdict(x * 1e-20) == "pass"
     assert verdict(np.where(x > 3, np.nan, x)) == verdict(x * 0) == verdict(x + np.arange(4)[:, None]) == "fail"
@@ -148,6 +148,8 @@ def test_summary_is_arvizs(wave_fit):
     )
     ours = wave_fit.summary()
     assert list(ours.index) == list(theirs.index)
+    tail = az.ess(wave_fit.idata_, method="tail", prob=(0.025, 0.975))
+    theirs["ess_tail"] = [tail[label.partition("[")[0]].item() for label in theirs.index]
     np.testing.assert_allclose(ours, theirs[ours.columns], rtol=1e-3)
 
 

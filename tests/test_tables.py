@@ -168,3 +168,26 @@ def test_what_pandas_writes_comes_back(rows, dialect):
     found = read(table.to_csv(index=False, sep=dialect[0], decimal=dialect[1]))
     np.testing.assert_array_equal(found["number"], table["number"])
     assert found["label"].tolist() == table["label"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("15-Mar-72", "1972-03-15"),
+        ("15 Mar 68 10:00", "2068-03-15 10:00"),
+        ("15/03/72", "1972-03-15"),
+        ("2024-03-15 10:00 GMT+2", "2024-03-15 08:00"),
+        ("2024-03-15 10:00:00 UTC-10", "2024-03-15 20:00"),
+        ("15 Mar 2024 10:00 GMT+5:30", "2024-03-15 04:30"),
+        ("15/03/2024 10:00 GMT+0200", "2024-03-15 08:00"),
+        ("2024-03-15T10:00:00+02", "2024-03-15 08:00"),
+        ("1650-03-15", "1650-03-15"),
+        ("15/03/9999", "9999-03-15"),
+    ],
+)
+def test_dates_are_read_as_the_docs_say(cell, expected):
+    table = read(f"d,y\n{cell},1\n2000-01-01,2\n2001-02-03,4\n")
+    assert table["d"][0] == pd.Timestamp(expected)
+    fit = GaussianProcess(method="map").fit(table, "y")
+    assert abs(fit.training_rows()[0]["d"][0] - table["d"][0]).total_seconds() < 0.01
+    assert np.isfinite(NaiveBayes().fit(table[["d"]], [0, 1, 1]).predict_proba(table)).all()

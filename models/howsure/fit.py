@@ -16,6 +16,7 @@ from howsure.core.draws import Draws, group
 from howsure.core.errors import InputError
 from howsure.core.names import column_name, find_name, match_columns
 from howsure.core.settings import Settings, as_seed
+from howsure.core.streams import Stream
 from howsure.inference.convergence import Convergence, combined, judge, summarise
 from howsure.tables import frames
 
@@ -149,7 +150,7 @@ class Estimator(BaseEstimator):
 
     @property
     def prior_draws_(self) -> Draws:
-        return self._cached("prior", lambda: self._prior_draws(self.settings_.rng(9), 1000))
+        return self._cached("prior", lambda: self._prior_draws(self.settings_.rng(Stream.PRIOR), 1000))
 
     def _with_prior(self, tree: Any) -> Any:
         if self.settings_.method != "mle":
@@ -193,7 +194,7 @@ class Estimator(BaseEstimator):
         return [self.draws_]
 
     def _verdicts(self) -> list[Convergence]:
-        return self._cached("convergence", lambda: [judge(draws) for draws in self.stages_])
+        return self._cached("convergence", lambda: [judge(draws, self.settings_.tails) for draws in self.stages_])
 
     @property
     def convergence_(self) -> Convergence:
@@ -214,7 +215,8 @@ class Estimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NetCDF file that `howsure.load` restores and `az.from_netcdf` opens."""
-        from howsure.storage.netcdf import fit_bytes, write_files
+        from howsure.storage.files import write_files
+        from howsure.storage.netcdf import fit_bytes
 
         write_files({path: fit_bytes(self)})
 

@@ -15,7 +15,8 @@ import pandas as pd
 import howsure
 from howsure.core.errors import InputError
 from howsure.core.parallel import progress
-from howsure.storage.netcdf import load, write_files
+from howsure.storage.files import write_files
+from howsure.storage.netcdf import load
 from howsure.tables.reader import read_batches, read_table, reading_of
 
 type Options = dict[str, Any]

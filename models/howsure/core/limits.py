@@ -12,7 +12,13 @@ LIMITS = {
     "classes": 1_000,
     "levels of a categorical feature": 50_000,
     "words in a vocabulary": 2_000_000,
+    "chains": 1_000,
+    "draws in all chains": 1_000_000,
+    "tuning steps": 1_000_000,
+    "sampled draws x parameters": 20_000_000,
     "stored draws x parameters": 500_000_000,
+    "simulated values": 200_000_000,
+    "points to suggest": 500,
     "joint table cells": 1_000_000,
 }
 

@@ -13,6 +13,8 @@ import numpy as np
 
 BATCH_CELLS = 900_000  # per array in a batch: large enough that threads seldom meet at the interpreter lock
 
+_MOST_WORKERS = 8  # beyond this, threads wait on memory and on the interpreter lock
+
 _lock = Lock()
 _limiters: list[Any] = []
 
@@ -28,6 +30,12 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+def _release() -> None:
+    """Let any thread set the next limit. threadpoolctl obeys only the last setter until a `with` block ends in it."""
+    with _controller().limit(limits=None):
+        pass
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread, which also makes results independent of the core count.
@@ -35,7 +43,11 @@ def one_blas_thread() -> Iterator[None]:
     The limit is process-wide, so the last thread to leave restores what the first one found.
     """
     with _lock:
-        _limiters.append(_limiters[0] if _limiters else _controller().limit(limits=1, user_api="blas"))
+        if _limiters:
+            _limiters.append(_limiters[0])
+        else:
+            _limiters.append(_controller().limit(limits=1, user_api="blas"))
+            _release()
     try:
         yield
     finally:
@@ -43,12 +55,13 @@ def one_blas_thread() -> Iterator[None]:
             limiter = _limiters.pop()
             if not _limiters:
                 limiter.restore_original_limits()
+                _release()
 
 
 def worker_count(cores: int | None) -> int:
     if cores:
         return cores
-    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return min(_MOST_WORKERS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def thread_map[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | None = None) -> list[R]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from howsure.core.codec import storable
 from howsure.core.errors import InputError, require_choice
+from howsure.core.limits import check_limit
+from howsure.core.streams import Stream
 
 METHODS = ("sample", "nuts", "map", "mle")
 DEFAULT_DRAWS = 1000
@@ -29,15 +31,15 @@ class Settings:
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         for name in ("draws", "chains", "tune", "cores"):
-            value = getattr(self, name)
-            if not (isinstance(value, Integral) and int(value) > 0) and (
-                value is not None or name in ("draws", "chains")
-            ):
-                raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
+            if getattr(self, name) is not None or name in ("draws", "chains"):
+                as_count(getattr(self, name), name)
         for name in ("ci_prob", "target_accept"):
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 < float(value) < 1) and (value is not None or name == "ci_prob"):
                 raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {value!r}.")
+        check_limit("chains", self.chains)
+        check_limit("draws in all chains", self.chains * self.draws, "Ask for fewer draws.")
+        check_limit("tuning steps", self.tune or 0)
 
     @property
     def is_point(self) -> bool:
@@ -56,9 +58,8 @@ class Settings:
     def tails(self) -> tuple[float, float]:
         return (1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2
 
-    def rng(self, *purpose: int) -> np.random.Generator:
-        """An independent stream for each purpose, so that one call never shifts another's numbers."""
-        return np.random.default_rng([self.seed, len(purpose), *purpose])
+    def rng(self, stream: Stream, *parts: int) -> np.random.Generator:
+        return stream.rng(self.seed, *parts)
 
 
 def as_seed(random_state: object) -> int:
@@ -69,3 +70,9 @@ def as_seed(random_state: object) -> int:
     if isinstance(random_state, Integral) and int(random_state) >= 0:
         return int(random_state)
     raise InputError(f"The seed must be a whole number from 0 up, not {random_state!r}.")
+
+
+def as_count(value: object, name: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
+    return int(value)

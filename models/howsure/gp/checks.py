@@ -7,6 +7,7 @@ import pandas as pd
 
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, count, judged
+from howsure.core.streams import Stream
 from howsure.core.wording import number
 from howsure.gp.prediction import prediction_draws
 from howsure.gp.solvers.sizing import MEAN_TOLERANCE
@@ -17,7 +18,7 @@ _SIGNIFICANT = 0.01
 
 def _some_rows(fit: Any, most: int) -> tuple[pd.DataFrame, pd.Series]:
     X, y = fit.training_rows()
-    rows = np.sort(fit.settings_.rng(14).permutation(len(X))[:most])
+    rows = np.sort(fit.settings_.rng(Stream.CHECKED_ROWS).permutation(len(X))[:most])
     return X.iloc[rows], y.iloc[rows]
 
 
@@ -152,7 +153,7 @@ def posterior_predictive(fit: Any) -> Finding:
     from howsure import plots
 
     held = fit._conditionals()
-    rng, y = fit.settings_.rng(15), held.y
+    rng, y = fit.settings_.rng(Stream.POSTERIOR_CHECK), held.y
     draws = rng.integers(len(held.residuals), size=400)
     simulated = (y - held.residuals[draws] + np.sqrt(held.variances[draws]) * rng.standard_normal((400, len(y)))).T
     odd = _surprises(y, simulated, {"mean": np.mean, "spread": np.std})

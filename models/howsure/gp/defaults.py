@@ -9,7 +9,7 @@ from howsure.core.errors import InputError
 from howsure.core.priors import Prior, PriorBook
 from howsure.gp.covariance import Covariance, Factor
 from howsure.gp.inputs import Input, Inputs
-from howsure.inference.space import Parameter, Theta
+from howsure.inference.space import Parameter, Theta, check_scalar_prior
 from howsure.inference.target import Target
 from howsure.kernels import Linear, Periodic
 
@@ -97,6 +97,8 @@ def resolve_parameters(
                 default if isinstance(spec, Prior) and isinstance(default, Prior) and not keep_priors else spec
             )
         parameters.append(Parameter(name, specs, dim_name, columns, positive=name not in ("intercept", "slope")))
+        for label, spec in zip(parameters[-1].element_names(), specs):
+            check_scalar_prior(label, spec, parameters[-1].positive, name.startswith("noise"))
     return parameters
 
 

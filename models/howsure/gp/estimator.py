@@ -15,6 +15,7 @@ from howsure.core.names import column_name
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.core.priors import describe
 from howsure.core.settings import as_seed
+from howsure.core.streams import Stream
 from howsure.fit import Estimator, TrainingTable, split_target
 from howsure.gp import suggest
 from howsure.gp.covariance import Covariance
@@ -212,7 +213,9 @@ class GaussianProcess(RegressorMixin, Estimator):
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None, noise: bool = False) -> np.ndarray:
         """(rows, n_samples) joint draws of the curve, or with `noise`, of new observations."""
         _, encoded, known = self._encode(X)
-        rng = self.settings_.rng(6) if random_state is None else np.random.default_rng(as_seed(random_state))
+        rng = (
+            self.settings_.rng(Stream.CURVES) if random_state is None else np.random.default_rng(as_seed(random_state))
+        )
         return self._predictor().sample(encoded, _count(n_samples, "n_samples"), rng, known if noise else None)
 
     def prior_predictive(self, X: Any, n_samples: int = 1, noise: bool = True) -> np.ndarray:
@@ -221,7 +224,11 @@ class GaussianProcess(RegressorMixin, Estimator):
         if len(encoded) > JOINT_ROWS or np.isnan(encoded).any():
             raise InputError(f"prior_predictive takes at most {JOINT_ROWS:,} rows, with no empty input.")
         return simulate_prior(
-            self.state_, encoded, _count(n_samples, "n_samples"), self.settings_.rng(12), known if noise else None
+            self.state_,
+            encoded,
+            _count(n_samples, "n_samples"),
+            self.settings_.rng(Stream.PRIOR_PREDICTIVE),
+            known if noise else None,
         )
 
     def suggest(self, n: int = 3, candidates: Any = None) -> pd.DataFrame:
@@ -229,7 +236,7 @@ class GaussianProcess(RegressorMixin, Estimator):
 
         `variance_reduction` is the expected share of the curve's variance removed by that point and those above it.
         """
-        predictor, rng, n = self._predictor(suggest.DRAWS), self.settings_.rng(7), _count(n, "n")
+        predictor, rng, n = self._predictor(suggest.DRAWS), self.settings_.rng(Stream.SUGGESTIONS), _count(n, "n")
         if candidates is None:
             points = suggest.spread_points(self.state_.inputs, rng)
             frame = self.state_.inputs.decode(points)
@@ -266,7 +273,7 @@ class GaussianProcess(RegressorMixin, Estimator):
 
     def to_arviz(self) -> Any:
         """The posterior, thinned on large tables, with each row's likelihood and replicate given the other rows."""
-        return self._with_prior(self._conditionals().tree(self.settings_.rng(8)))
+        return self._with_prior(self._conditionals().tree(self.settings_.rng(Stream.REPLICATES)))
 
     def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
         return self.state_.as_draws("exact", self.state_.space.draw_prior(rng, count), 1)
@@ -303,7 +310,7 @@ class GaussianProcess(RegressorMixin, Estimator):
     def prior_table(self) -> pd.DataFrame:
         """The final priors in words, with the central range of each."""
         space = self.state_.space
-        drawn = np.hstack(list(space.draw_prior(self.settings_.rng(9), 4000).values()))
+        drawn = np.hstack(list(space.draw_prior(self.settings_.rng(Stream.PRIOR), 4000).values()))
         lower, upper = np.quantile(drawn, self.settings_.tails, axis=0)
         columns = {"prior": list(map(describe, self.priors_.values())), "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=pd.Index(list(self.priors_), name="parameter"))

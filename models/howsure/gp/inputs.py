@@ -20,7 +20,6 @@ DAYS = {
     "minute": 1 / 1440,
     "second": 1 / 86400,
 }
-_EPOCH = pd.Timestamp(0)
 
 
 @storable
@@ -90,9 +89,7 @@ class Input:
         if self.kind == "numeric":
             return values
         if not self.monthly:
-            return (
-                _EPOCH + pd.to_timedelta((values * DAYS[str(self.unit)] * 86400e3).round().astype(int), unit="ms")
-            ).to_numpy()
+            return (values * DAYS[str(self.unit)] * 86400e3).round().astype("datetime64[ms]").astype("datetime64[us]")
         months = np.round(values * (12 if self.unit == "year" else 1), 9)
         start, end = (np.floor(months + step).astype("datetime64[M]").astype("datetime64[s]") for step in (0, 1))
         return start + (end - start) * (months % 1)

@@ -10,6 +10,7 @@ from scipy.special import logsumexp, ndtr
 
 from howsure.core.draws import Draws, group
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.gp.prediction import normal_log_density, over_draws
 from howsure.gp.state import GPState
 from howsure.inference.elpd import LeaveOneOut, smoothed_weights
@@ -33,7 +34,7 @@ class Conditionals:
     def of(cls, state: GPState, draws: Draws, settings: Settings) -> "Conditionals":
         rows, size = np.arange(len(state.y)), state.solver.size
         if state.approximation is not None and len(rows) > MOST_ROWS:
-            rows = np.sort(settings.rng(5).choice(rows, MOST_ROWS, replace=False))
+            rows = np.sort(settings.rng(Stream.SCORED_ROWS).choice(rows, MOST_ROWS, replace=False))
         most = 4000 if len(rows) <= 150 else 1000 if max(size, len(rows) / 2) <= 600 else 400 if size <= 1100 else 200
         theta = as_theta(draws.subset(most))
         parts = over_draws(state.solver.conditionals(rows), state, theta, len(rows), settings.cores)

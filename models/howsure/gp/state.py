@@ -12,6 +12,7 @@ from howsure.core.errors import InputError
 from howsure.core.limits import LIMITS, check_limit
 from howsure.core.parallel import one_blas_thread, progress
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import starting_points
 from howsure.gp.inputs import Inputs
@@ -100,7 +101,9 @@ class GPState:
             if not space.size:
                 return target, [Mode(np.empty(0), 0.0, np.empty(0, dtype=bool))]
             if starts is None:
-                starts = starting_points(target, self.covariance, solver.X, solver.targets[0], settings.rng(0))
+                starts = starting_points(
+                    target, self.covariance, solver.X, solver.targets[0], settings.rng(Stream.STARTS)
+                )
             return target, find_modes(target, starts)
 
         if approximation == "hsgp" and not HilbertBasis.serves(self.covariance):
@@ -118,7 +121,7 @@ class GPState:
 
         def package(route: str, theta: Theta, chains: int) -> Draws:
             if isinstance(target.likelihood, Collapsed):
-                theta = target.likelihood.complete(theta, settings.rng(4), settings.cores)
+                theta = target.likelihood.complete(theta, settings.rng(Stream.MEAN_COEFFICIENTS), settings.cores)
             return self.as_draws(route, theta, chains)
 
         if space.size:

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from howsure.core.arithmetic import sorted_quantiles
 from howsure.core.draws import Draws
 
 # (warn, fail). The first of each pair is the advice of Vehtari et al. 2021 and, for E-BFMI, ArviZ's default.
 R_HAT = (1.01, 1.05)
 ESS = (400, 100)
 BFMI = (0.3, 0.2)
-DIVERGENT_SHARE = 0.01
+DIVERGENT_SHARE = DEEP_SHARE = 0.01
 PARETO_K = 0.7
-_TAILS = (0.11, 0.89)  # the quantiles behind tail ESS in az.summary
 # Exact draws are independent by construction, so a spread of this many elements stands for all.
 EXACT_ELEMENTS = 100
 
 
-def statistics(draws: Draws) -> pd.DataFrame:
+def statistics(draws: Draws, tails: tuple[float, float]) -> pd.DataFrame:
     """Rank R-hat, bulk and tail ESS and the mean's Monte Carlo error, for free elements, indexed by position."""
     positions = np.flatnonzero(draws.free_mask() & (not draws.is_point))
     if draws.route == "exact" and len(positions) > EXACT_ELEMENTS:
@@ -38,7 +38,7 @@ def statistics(draws: Draws) -> pd.DataFrame:
         x = (x[usable] - x[usable].mean(axis=(1, 2), keepdims=True)) / spread[usable]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             table.loc[usable, "ess_bulk"] = array_stats.ess(x, method="bulk")
-            table.loc[usable, "ess_tail"] = array_stats.ess(x, method="tail", prob=_TAILS)
+            table.loc[usable, "ess_tail"] = array_stats.ess(x, method="tail", prob=tails)
             halves = x if chains > 1 else x[..., : length // 2 * 2].reshape(len(x), 2, -1)
             table.loc[usable, "r_hat"] = array_stats.rhat(halves) if halves.shape[-1] >= 4 else np.nan
             table.loc[usable, "mcse_mean"] = array_stats.mcse(x) * spread[usable, 0, 0]
@@ -53,8 +53,9 @@ class Convergence:
     table: pd.DataFrame
 
 
-def judge(draws: Draws) -> Convergence:
-    table = statistics(draws)
+def judge(draws: Draws, tails: tuple[float, float]) -> Convergence:
+    """Tail ESS is taken at `tails`, the quantiles that the fit reports."""
+    table = statistics(draws, tails)
     if draws.is_point or table.empty:
         return Convergence("not applicable", [], {}, table)
     labels = draws.labels()
@@ -100,7 +101,7 @@ def _nuts_problems(stats: dict[str, np.ndarray], figures: dict[str, float]) -> l
     if diverged:
         found.append((f"{diverged} transitions diverged", stats["diverging"].mean() > DIVERGENT_SHARE))
     figures["at_max_depth"] = deep = int(stats["reached_max_treedepth"].sum())
-    if deep > 0.01 * stats["diverging"].size:
+    if deep > DEEP_SHARE * stats["diverging"].size:
         found.append((f"{deep} transitions reached the maximum tree depth", False))
     if stats["energy"].shape[1] > 1:
         figures["bfmi"] = bfmi = float(np.min(array_stats.bfmi(stats["energy"])))
@@ -121,10 +122,3 @@ def summarise(draws: Draws, tails: tuple[float, float], convergence: Convergence
         table.loc[varies, "sd"] = x.std(axis=1, ddof=1)
         table.loc[varies, ["lower", "upper"]] = sorted_quantiles(x, tails).T
     return table.join(convergence.table).set_axis(pd.Index(draws.labels(), name="parameter"))
-
-
-def sorted_quantiles(x: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
-    """`np.quantile` along an already sorted last axis. Sorting first is several times quicker."""
-    places = np.array(levels) * (x.shape[-1] - 1)
-    below, above = x[..., np.floor(places).astype(int)], x[..., np.ceil(places).astype(int)]
-    return np.moveaxis(below + (above - below) * (places % 1), -1, 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from howsure.core.draws import Draws
 from howsure.core.errors import listed
+from howsure.core.limits import check_limit
 from howsure.core.parallel import one_blas_thread
 from howsure.core.settings import Settings
 from howsure.inference.convergence import judge
@@ -17,8 +18,13 @@ from howsure.inference.space import Theta
 from howsure.inference.target import Target
 
 _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
-_MOST_THIN = 20
-_MOST_MISSED = 0.05
+_MOST_THIN = 20  # with more steps than this for each draw, NUTS is quicker
+_MOST_MISSED = 0.05  # of the scouts' points, the share that may lie where the proposal is thin
+_MOST_RUNS = 3
+_SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
+_HEAVY_MODE = 4.0  # a mode within this many nats of the heaviest holds at least 2% as much mass
+_CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
+_POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
 
@@ -28,6 +34,7 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
     with one_blas_thread():
         if settings.is_point:
             return _point(target, modes, settings, package)
+        check_limit("sampled draws x parameters", settings.chains * settings.draws * target.space.size)
 
         def finish(route: str, chains: Chains) -> Draws:
             theta = target.space.constrain(chains.u.reshape(-1, target.space.size))
@@ -37,7 +44,7 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
 
         modes, notes = with_mass(target, modes), []
         if settings.method == "sample":
-            draws, problem = _mode_started(target, modes, settings, finish)
+            draws, modes, problem = _mode_started(target, modes, settings, finish)
             if draws is not None:
                 if (count := _separate(modes)) > 1:
                     draws.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
@@ -51,52 +58,54 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
 
 
 def _separate(modes: list[Mode]) -> int:
-    return sum(mode.log_mass > modes[0].log_mass - 4 for mode in modes)
+    return sum(mode.log_mass > modes[0].log_mass - _HEAVY_MODE for mode in modes)
 
 
 def _mode_started(
     target: Target, modes: list[Mode], settings: Settings, finish: Callable[[str, Chains], Draws]
-) -> tuple[Draws | None, str]:
-    """The draws, or None and the reason. Modes found on the way are added to `modes`."""
+) -> tuple[Draws | None, list[Mode], str]:
+    """The draws or None, the modes with any found on the way, and the reason if there are no draws."""
     # On a small table, further steps between the kept draws cost next to nothing and make them nearly independent.
-    spare = min(5, 25_000 // target.likelihood.cells) if settings.may_extend else 1
-    wanted = min(_WANTED_USEFUL / (settings.chains * settings.draws), 0.75 if settings.may_extend else 0.3)
+    count, spare = settings.chains * settings.draws, 1
+    if settings.may_extend:
+        spare = min(_SPARE_STEPS, _SPARE_CELLS // target.likelihood.cells, _SPARE_PROPOSALS // count)
+    wanted = min(_WANTED_USEFUL / count, 0.75 if settings.may_extend else 0.3)
     sampler, thin, notes, problem = None, 0, list[str](), ""
-    for _ in range(3):
+    for _ in range(_MOST_RUNS):
         if sampler is None:
             sampler = Sampler(target, modes, settings)
             sampler.adapt()
             if sampler.efficiency < HOPELESS or (settings.may_extend and sampler.missed > _MOST_MISSED):
-                return None, "its proposal could not cover the posterior"
+                return None, modes, "its proposal could not cover the posterior"
         thin = min(_MOST_THIN, max(2 * thin, spare, math.ceil(wanted / sampler.efficiency)))
         draws = finish("mode-started", sampler.run(thin))
-        if not settings.may_extend or (found := judge(draws)).verdict == "pass":
+        if not settings.may_extend or (found := judge(draws, settings.tails)).verdict == "pass":
             draws.notes += notes
             if thin > max(1, spare):
                 draws.notes.append(f"The sampler took {thin} steps for each draw that it kept.")
-            return draws, ""
+            return draws, modes, ""
         problem = found.problems[0]
         notes.append(f"The sampler refitted its proposal and drew more, because {problem}.")
         # The points at which the chains stuck may lie on hills that the starts missed. If so, begin again.
         known = len(modes)
-        modes[:] = with_mass(target, find_modes(target, np.r_[[mode.point for mode in modes], sampler.heaviest(6)]))
+        modes = with_mass(target, find_modes(target, np.r_[[mode.point for mode in modes], sampler.heaviest(6)]))
         if len(modes) > known:
             sampler = None
         else:
             sampler.refit()
-    return None, problem
+    return None, modes, problem
 
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
     best = modes[0]
-    if target.likelihood.cells < 250_000:  # beyond that, the last digits cost seconds and change no prediction
+    if target.likelihood.cells < _POLISHED_CELLS:
         best = climb(target.gradient, best.point, search_bound(target), tight=True)
     draws = package(settings.method, target.space.constrain(best.point[None]), 1)
     draws.stats = {"lp": np.array([[best.value]])}
     if len(modes) > 1:
         gap = best.value - modes[1].value
         text = f"The starts reached {len(modes)} different optima; the second best is {gap:.1f} lower in log density."
-        (draws.warnings if gap < 3 else draws.notes).append(text)
+        (draws.warnings if gap < _CLOSE_OPTIMUM else draws.notes).append(text)
     if best.at_bound.any():
         names = listed(name for name, hit in zip(target.space.names, best.at_bound) if hit)
         draws.warnings.append(f"{names} ran to the edge of the search range, where the data no longer constrain it.")

@@ -10,17 +10,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from howsure.core.arithmetic import log_sum_exp
 from howsure.core.parallel import chunks, progress
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.modes import Mode
-from howsure.inference.proposal import Proposal, effective_size, log_sum
+from howsure.inference.proposal import Proposal, effective_size
 from howsure.inference.scouts import Scouts
 from howsure.inference.target import Target
 
 HOPELESS = 0.06  # the share of useful proposals below which NUTS is quicker
 HEAVY = 25.0  # a chain would stay about this many steps at a point of this relative weight
-_MOST_COMPONENTS = 12
-_SCOUTS, _MOVES = 16, 5
+_MOST_COMPONENTS = 12  # each one adds to the cost of every proposal's density
+_SCOUTS, _MOVES = 16, 5  # 80 points a round show a missed region of a few percent
+_ROUNDS, _SHORT_ROUNDS = 12, 3  # of refitting: a proposal that twelve do not mend is left to NUTS
+_REFIT_POINTS = 6000  # the heaviest points carry nearly all of the weight
+_CLIPPED_WEIGHTS = 15  # before any scout has walked, about this many of the largest weights are clipped
+_BRIDGE_STEPS = 20  # bridge sampling's fixed point has settled well before this
+_COVERED = 4.0  # a point is covered if the posterior is at most this many times the proposal there
+_PROGRESS_CELLS = 3e8  # work between two steps of the progress bar
 
 
 @dataclass
@@ -34,7 +42,7 @@ class Sampler:
     """Keeps every point it has evaluated, and weighs each against all the ways in which it could have come up."""
 
     def __init__(self, target: Target, modes: list[Mode], settings: Settings) -> None:
-        self.target, self.settings, self.rng = target, settings, settings.rng(1)
+        self.target, self.settings, self.rng = target, settings, settings.rng(Stream.PROPOSALS)
         self.proposal = Proposal.at_modes(modes)
         self.efficiency, self.missed = 0.0, 0.0  # the share of useful proposals, and of mass at heavy weights
         self._used: list[tuple[Proposal, int]] = []
@@ -42,7 +50,7 @@ class Sampler:
         self._scouted, self._log_evidence = 0, 0.0
 
     def _keep(self, u: np.ndarray, values: np.ndarray) -> None:
-        offered = log_sum(np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used]))
+        offered = log_sum_exp(np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used]))
         self._u, self._values, self._offered = (
             np.r_[self._u, u],
             np.r_[self._values, values],
@@ -52,7 +60,7 @@ class Sampler:
     def _evaluate(self, count: int, advance: Callable[[int], None]) -> tuple[np.ndarray, np.ndarray]:
         u = self.proposal.draw(self.rng, count)
         values = np.empty(count)
-        for rows in chunks(count, max(100, 3e8 / self.target.likelihood.cells)):
+        for rows in chunks(count, max(100, _PROGRESS_CELLS / self.target.likelihood.cells)):
             values[rows] = self.target.values(u[rows])
             advance(rows.stop - rows.start)
         self._used.append((self.proposal, count))
@@ -64,8 +72,8 @@ class Sampler:
         """Each point's share of the posterior. The scouts' points count as offers from the posterior itself."""
         ratios = self._values - self._offered
         self._log_evidence = float(np.sort(ratios)[-20:].min() + np.log(100))
-        for _ in range(20):  # bridge sampling's fixed point; the floor on the scouts clips the largest weights
-            masses = 1 / (np.exp(np.minimum(self._log_evidence - ratios, 700)) + max(self._scouted, 15))
+        for _ in range(_BRIDGE_STEPS):
+            masses = 1 / (np.exp(np.minimum(self._log_evidence - ratios, 700)) + max(self._scouted, _CLIPPED_WEIGHTS))
             self._log_evidence += np.log(masses.sum())
         return masses / masses.sum()
 
@@ -78,12 +86,12 @@ class Sampler:
 
     def refit(self) -> None:
         masses = self._masses()
-        useful = np.argsort(-masses)[: min(6000, np.count_nonzero(masses > 1e-7))]
+        useful = np.argsort(-masses)[: min(_REFIT_POINTS, np.count_nonzero(masses > 1e-7))]
         u, values, masses = self._u[useful], self._values[useful], masses[useful]
         counts = masses * effective_size(masses)
         self.proposal = self.proposal.refitted(u, counts)
         for _ in range(2):
-            uncovered = masses * (1 - 4 / self._relative(u, values).clip(4))
+            uncovered = masses * (1 - _COVERED / self._relative(u, values).clip(_COVERED))
             if uncovered.sum() < 0.01 or len(self.proposal.shares) >= _MOST_COMPONENTS:
                 break
             self.proposal = self.proposal.extended(u, uncovered).refitted(u, counts)
@@ -100,7 +108,9 @@ class Sampler:
         """Refit in rounds, until the proposal covers what the scouts find, or it is plain that it will not."""
         target, settings = self.target, self.settings
         batch = max(300, 50 * target.space.size, min(2000, 5_000_000 // target.likelihood.cells))
-        rounds = max(2, settings.tune // batch) if settings.tune else 12 if settings.may_extend else 3
+        rounds = _ROUNDS if settings.may_extend else _SHORT_ROUNDS
+        if settings.tune:
+            rounds = max(2, settings.tune // batch)
         scouts, seen = None, list[np.ndarray]()
         with progress("Fitting the proposal", None, settings.progressbar) as advance:
             for done in range(1, rounds + 1):

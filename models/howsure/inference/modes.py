@@ -10,6 +10,7 @@ from howsure.core.parallel import thread_map
 from howsure.inference.target import Target
 
 REACH = 16.0  # the search stays within this factor of e of each prior's centre
+_LEAST_CURVATURE = 0.4  # the prior's is 1
 _NEGLIGIBLE = 15.0  # a mode this many nats below the best holds no mass worth drawing
 
 
@@ -59,11 +60,10 @@ def climb(
 
 
 def search_bound(target: Target) -> np.ndarray:
-    return (
-        np.maximum(REACH / np.minimum(target.space.scale, 3.0), 8.0)
-        if not target.prior
-        else np.full(target.space.size, 1e3)
-    )
+    """In prior sds. A prior keeps the search in by itself; without one, the bound must."""
+    if target.prior:
+        return np.full(target.space.size, 1e3)
+    return np.maximum(REACH / np.minimum(target.space.scale, 3.0), 8.0)
 
 
 def laplace(target: Target, mode: Mode) -> Mode:
@@ -73,7 +73,7 @@ def laplace(target: Target, mode: Mode) -> Mode:
     slopes = np.array([slope for _, slope in thread_map(target.gradient, points, target.threads)])
     hessian = (slopes[0] - slopes[1:]) / step
     curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
-    mode.root = directions / np.sqrt(np.maximum(curvatures, 0.4))
+    mode.root = directions / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE))
     return mode
 
 

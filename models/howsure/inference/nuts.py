@@ -1,6 +1,7 @@
 """NUTS by nutpie, on a Target or a compiled PyMC model, retried within a bound until it passes."""
 
 from collections.abc import Callable
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import softmax
 from howsure.core.draws import Draws
 from howsure.core.parallel import one_blas_thread, progress, worker_count
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.convergence import judge
 from howsure.inference.modes import Mode
 from howsure.inference.target import Target
@@ -31,31 +33,53 @@ type Finish = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], Draws]
 
 
 def run_nuts(
-    compiled: Any, settings: Settings, finish: Finish, cores: int | None, tune: int = 400, accept: float = 0.8
+    compiled: Any,
+    settings: Settings,
+    finish: Finish,
+    cores: int | None,
+    tune: int = 400,
+    accept: float = 0.8,
+    stop: Event | None = None,
 ) -> Draws:
-    """`finish` turns nutpie's posterior and statistics into Draws."""
+    """`finish` turns nutpie's posterior and statistics into Draws.
+
+    `stop` is set on Ctrl-C. nutpie ends only between draws, so a slow density should then give up at once.
+    """
     import nutpie
+
+    stop = stop or Event()
 
     draws, tune, accept = settings.draws, settings.tune or tune, settings.target_accept or accept
     notes = []
     for run in range(_MOST_RUNS):
         with one_blas_thread(), progress("Sampling with NUTS", None, settings.progressbar):
-            trace = nutpie.sample(
+            running = nutpie.sample(
                 compiled,
                 draws=draws,
                 tune=tune,
                 chains=settings.chains,
                 cores=min(worker_count(cores), settings.chains),
-                seed=int(settings.rng(2, run).integers(2**31)),
+                seed=int(settings.rng(Stream.NUTS, run).integers(2**31)),
                 target_accept=accept,
                 save_warmup=False,
                 progress_bar=False,
+                blocking=False,  # left to wait by itself, nutpie swallows Ctrl-C and returns the draws so far
             )
+            try:
+                trace = running.wait()
+            except KeyboardInterrupt:
+                stop.set()
+                running.cancel()
+                raise
         result = finish(
             {str(name): values.to_numpy() for name, values in trace["posterior"].data_vars.items()},
             {ours: trace["sample_stats"][theirs].to_numpy() for theirs, ours in _STATS.items()},
         )
-        if not settings.may_extend or run == _MOST_RUNS - 1 or (found := judge(result)).verdict == "pass":
+        if (
+            not settings.may_extend
+            or run == _MOST_RUNS - 1
+            or (found := judge(result, settings.tails)).verdict == "pass"
+        ):
             break
         stricter = [level for level in _STRICTER if level > accept and settings.target_accept is None]
         if found.figures.get("divergences") and stricter:
@@ -77,9 +101,12 @@ def nuts_on_target(
     from nutpie.compiled_pyfunc import from_pyfunc
 
     centre, root, size = modes[0].point, np.asarray(modes[0].root), target.space.size
+    stop = Event()
     shares = softmax(np.array([mode.log_mass for mode in modes]) / 2)
 
     def density(white: np.ndarray) -> tuple[float, np.ndarray]:
+        if stop.is_set():
+            return -np.inf, np.zeros(size)
         value, slope = target.gradient(centre + root @ white)
         return value, slope @ root
 
@@ -98,4 +125,6 @@ def nuts_on_target(
         ["u"],
         make_initial_point_fn=start,
     )
-    return run_nuts(compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, 200, accept)
+    return run_nuts(
+        compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, 200, accept, stop
+    )

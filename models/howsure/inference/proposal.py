@@ -6,16 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, softmax
 
+from howsure.core.arithmetic import log_sum_exp
 from howsure.inference.modes import Mode
 
 # Each component is a close-fitting core and a wide, heavy tail: (share, degrees of freedom, widening).
 _LAYERS = ((0.8, 30.0, 0.0), (0.2, 6.0, 2.5))
 PRIOR_SHARE, _PRIOR_FREEDOM = 0.02, 6.0
-
-
-def log_sum(terms: np.ndarray) -> np.ndarray:
-    top = terms.max(axis=0)
-    return np.log(np.exp(terms - top).sum(axis=0)) + top
 
 
 def effective_size(weights: np.ndarray) -> float:
@@ -74,13 +70,13 @@ class Proposal:
                 np.log(share * part) - np.log(sd).sum() + _log_t(squares @ sd**-2, u.shape[1], freedom)
                 for (part, freedom, _), sd in zip(_LAYERS, sds[:, k])
             ]
-            rows.append(log_sum(np.array(layers)))
+            rows.append(log_sum_exp(np.array(layers)))
         return np.array(rows)
 
     def log_density(self, u: np.ndarray) -> np.ndarray:
         """With a small share from a Student-t that has the prior's centre and scale."""
         prior = np.log(PRIOR_SHARE) + _log_t(np.sum(u**2, axis=1), u.shape[1], _PRIOR_FREEDOM)
-        return log_sum(np.vstack([self.parts(u) + np.log1p(-PRIOR_SHARE), prior]))
+        return log_sum_exp(np.vstack([self.parts(u) + np.log1p(-PRIOR_SHARE), prior]))
 
     def refitted(self, u: np.ndarray, weights: np.ndarray, steps: int = 3) -> "Proposal":
         """Weighted EM, each component shrunk to what it was. The weights sum to the effective number of draws."""

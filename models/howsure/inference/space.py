@@ -31,10 +31,6 @@ class Parameter:
     labels: list[str] | None = None
     positive: bool = True
 
-    def __post_init__(self) -> None:
-        for label, prior in zip(self.element_names(), self.priors):
-            check_scalar_prior(label, prior, self.positive, may_be_zero=self.name.startswith("noise"))
-
     def element_names(self) -> list[str]:
         return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
 
@@ -43,16 +39,27 @@ class Parameter:
         return np.array([isinstance(prior, Prior) for prior in self.priors], dtype=bool)
 
 
+def _allows_negatives(prior: Prior) -> bool:
+    """For all but the standard families, where PyMC's own transform can reach."""
+    if prior.is_standard:
+        return prior.name == "Normal"
+    with _compiled_lock, np.errstate(all="ignore"):
+        reached = _compile(prior.name, tuple(prior.arguments.items())).terms(np.array([-1e300, -1, 1, 1e300]))[0]
+    return bool((reached < 0).any())
+
+
 def check_scalar_prior(label: str, prior: Spec, positive: bool, may_be_zero: bool = False) -> None:
+    if isinstance(prior, Prior) and prior.is_centre:
+        raise InputError(f"{label} has the prior {prior}, which lacks a sigma. Write Normal(mu=..., sigma=...).")
     if isinstance(prior, list | dict) or (isinstance(prior, Prior) and prior.name == "Dirichlet"):
         raise InputError(
             f"{label} takes one number or a distribution of one number. Write name[column] for one column."
         )
     if isinstance(prior, Prior):
-        if positive and prior.name in ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel", "SkewNormal"):
-            raise InputError(f"{label} is positive, but {prior} is not. Use LogNormal, Gamma or HalfNormal.")
-        if positive and min(prior.arguments.get("lower", -(prior.name == "TruncatedNormal")), 0) < 0:
-            raise InputError(f"{label} is positive, but {prior} is not. Give it lower=0.")
+        if positive and _allows_negatives(prior):
+            raise InputError(
+                f"{label} is positive, but {prior} is not. Use LogNormal, Gamma or HalfNormal, or a prior with lower=0."
+            )
     elif positive and (prior < 0 or (prior == 0 and not may_be_zero)):
         raise InputError(f"{label} must be above 0, not {prior:g}.")
 

@@ -8,6 +8,9 @@ import numpy as np
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.inference.space import Space, Theta
 
+# Smaller evaluations hold the interpreter lock for most of their time, and threads only slow them.
+_THREADED_GRADIENT_CELLS, _THREADED_BATCH_CELLS = 45_000, 2000
+
 
 class Likelihood(Protocol):
     @property
@@ -31,8 +34,7 @@ class Target:
 
     @property
     def threads(self) -> int | None:
-        """Small evaluations hold the interpreter lock, and threads only slow them."""
-        return self.cores if self.likelihood.cells > 45_000 else 1
+        return self.cores if self.likelihood.cells > _THREADED_GRADIENT_CELLS else 1
 
     def _log_prior(self, density: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         if not self.prior:
@@ -46,7 +48,9 @@ class Target:
                 return self._log_prior(density, jacobian).sum(axis=1) + self.likelihood.values(self.space.split(x))
 
         batches = chunks(len(u), BATCH_CELLS / self.likelihood.cells)
-        values = np.concatenate(thread_map(batch, batches, self.cores if self.likelihood.cells > 2000 else 1))
+        values = np.concatenate(
+            thread_map(batch, batches, self.cores if self.likelihood.cells > _THREADED_BATCH_CELLS else 1)
+        )
         return np.where(np.isfinite(values), values, -np.inf)
 
     def gradient(self, u: np.ndarray) -> tuple[float, np.ndarray]:

@@ -9,6 +9,7 @@ from scipy.special import ndtr, pdtr
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, count, judged
 from howsure.core.priors import Prior
+from howsure.core.streams import Stream
 from howsure.core.wording import number
 from howsure.naive_bayes.dirichlet import Dirichlet
 from howsure.naive_bayes.family import LeftOut
@@ -19,7 +20,7 @@ from howsure.reporting.posterior_checks import in_order
 
 
 def _some_rows(fit: Any, most: int = 1000) -> tuple[pd.DataFrame, np.ndarray]:
-    frame, labels = unit_rows(fit.state_, most, fit.settings_.rng(14))
+    frame, labels = unit_rows(fit.state_, most, fit.settings_.rng(Stream.CHECKED_ROWS))
     rows = pd.Index(fit.state_.tally.marks["position"].to_numpy()[frame.index] + 1, name="row")
     return frame.set_axis(rows), labels
 
@@ -65,7 +66,7 @@ def prior_predictive(fit: Any, order: list[str]) -> Finding | None:
 
     if fit.settings_.method == "mle":
         return None
-    state, rng = fit.state_, fit.settings_.rng(17)
+    state, rng = fit.state_, fit.settings_.rng(Stream.PRIOR_CHECK)
     prior = {name: values[0] for name, values in fit.prior_draws_.values.items()}
     rows, largest = state.tally.weights, int(np.argmax(state.tally.weights))
     found: dict[str, dict[str, tuple[Any, np.ndarray]]] = {name: {} for name in ["", *order]}

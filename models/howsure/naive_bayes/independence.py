@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, count, judged
+from howsure.core.streams import Stream
 from howsure.naive_bayes.loo import unit_rows
 
 MOST_ROWS, MOST_FEATURES, _MOST_LEVELS = 5000, 250, 12
@@ -75,7 +76,7 @@ def independence(fit: Any, order: list[str]) -> Finding:
     words = " Words within a text are not tested; they always depend on each other." if "text" in kinds.values() else ""
     if len(names) < 2:
         return Finding("independence", "not applicable", "There is no pair of features to test." + words)
-    frame, labels = unit_rows(fit.state_, MOST_ROWS, fit.settings_.rng(16))
+    frame, labels = unit_rows(fit.state_, MOST_ROWS, fit.settings_.rng(Stream.INDEPENDENCE_CHECK))
     checked = names[:MOST_FEATURES]
     table = pair_table(frame[checked], labels, [kinds[name] == "categorical" for name in checked])
     # A copy of a column stands out even in a table too small for the correction.

@@ -9,6 +9,7 @@ import pandas as pd
 from howsure.core.draws import group
 from howsure.core.parallel import chunks
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.elpd import LeaveOneOut
 from howsure.inference.space import Parameter
 from howsure.naive_bayes.family import LeftOut
@@ -81,7 +82,7 @@ def arviz_tree(predictor: Predictor, settings: Settings) -> Any:
     """The likelihood is log p(label | features, draw), which is what scores a classifier."""
     import xarray as xr
 
-    rng, draws = settings.rng(8), predictor.draws()
+    rng, draws = settings.rng(Stream.REPLICATES), predictor.draws()
     frame, labels = unit_rows(predictor.state, min(ARVIZ_ROWS, 20_000 // len(predictor.state.classes)), rng)
     p = np.concatenate(predictor.over_draws(frame, lambda p: p))
     replicated = (p.cumsum(axis=1)[:, :-1] < rng.random((len(p), 1, p.shape[2]))).sum(axis=1)

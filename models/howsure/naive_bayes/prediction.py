@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from howsure.core.arithmetic import log_mean_exp, log_sum_exp, sorted_quantiles
 from howsure.core.draws import Draws
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
-from howsure.inference.convergence import sorted_quantiles
 from howsure.naive_bayes.dirichlet import Dirichlet
 from howsure.naive_bayes.family import Family, LeftOut, Values
 from howsure.naive_bayes.state import NBState
@@ -21,22 +21,9 @@ DRAWS = 1000
 _WEIGHT_DRAWS = 100  # of the calibration weights, in a class probability
 
 
-def log_sum_exp(x: np.ndarray, axis: int) -> np.ndarray:
-    """With the axis kept. Several times quicker than SciPy's, which this model calls in its inner loops."""
-    top = x.max(axis=axis, keepdims=True)
-    top[~np.isfinite(top)] = 0
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(x - top).sum(axis=axis, keepdims=True)) + top
-
-
-def log_mean_exp(x: np.ndarray) -> np.ndarray:
-    """Over the last axis."""
-    return log_sum_exp(x, -1)[..., 0] - np.log(x.shape[-1])
-
-
 def normalised(joint: np.ndarray) -> np.ndarray:
     """Log probabilities over axis 1. They stay -inf where every class is impossible."""
-    return joint - np.nan_to_num(log_sum_exp(joint, 1), neginf=0)
+    return joint - np.nan_to_num(log_sum_exp(joint, 1, keepdims=True), neginf=0)
 
 
 def weighted(log_share: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -119,7 +106,7 @@ class Predictor:
                 each = family.by_feature(self.values, part)
                 log_weights, k = smoothed_weights(out.weights * each[own].sum(axis=1).T)
                 parts.append(log_mean_exp(each))
-                parts[-1][own] = log_sum_exp(each[own] + log_weights.T[:, None], -1)[..., 0]
+                parts[-1][own] = log_sum_exp(each[own] + log_weights.T[:, None], -1)
                 pareto_k = np.maximum(pareto_k, k)
             return np.concatenate(parts, axis=2), pareto_k
 

@@ -10,6 +10,7 @@ from howsure.core.draws import Draws
 from howsure.core.errors import InputError
 from howsure.core.priors import Prior
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.nuts import Finish, run_nuts
 from howsure.inference.pymc_parts import add_likelihood, compile_for_nuts, declare, declare_all, model_mode
 from howsure.inference.space import Space
@@ -166,5 +167,5 @@ def fit(state: NBState, families: list[Family], settings: Settings, finish: Fini
     for name, value in _start_near_data(model, families).items():
         model.set_initval(model[name], value)
     if settings.is_point:
-        return finish(model_mode(model, settings.jacobian, settings.rng(0)), {})
+        return finish(model_mode(model, settings.jacobian, settings.rng(Stream.STARTS)), {})
     return run_nuts(compile_for_nuts(model), settings, finish, settings.cores)

@@ -13,6 +13,7 @@ from howsure.core.errors import InputError
 from howsure.core.limits import LIMITS, check_limit
 from howsure.core.priors import Prior, PriorBook
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.space import Parameter, check_scalar_prior
 from howsure.naive_bayes.dirichlet import Dirichlet, LargeDirichlet
 from howsure.naive_bayes.family import Family
@@ -108,7 +109,8 @@ def resolve_priors(
             defaults = _gaussian_defaults(tally.moments[:, position[column]])
         for name, default in defaults.items():
             spec = resolved.setdefault(name, {})[column] = final(name, column, default)
-            if name not in ("levels", "words"):
+            centres_the_mean = name == "mean" and isinstance(spec, Prior) and spec.is_centre
+            if name not in ("levels", "words") and not centres_the_mean:
                 check_scalar_prior(f"{name}[{column}]", spec, positive=name != "mean")
     return resolved
 
@@ -205,7 +207,7 @@ class NBState:
             shape = stats["energy"].shape if stats else shape
             for number, family in enumerate(families):
                 if family not in delegated:
-                    found |= family.draw(settings.rng(10, number), shape[0] * shape[1])
+                    found |= family.draw(settings.rng(Stream.EXACT_DRAWS, number), shape[0] * shape[1])
             values = {name: found[name].reshape(*shape, *(len(coords[dim]) for dim in dims[name])) for name in dims}
             return Draws(route, values, dims, coords, free, stats)
 

@@ -10,6 +10,7 @@ import numpy as np
 from howsure.core.draws import Draws
 from howsure.core.priors import Prior, PriorBook
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.inference.fitting import fit_target
 from howsure.inference.modes import find_modes
 from howsure.inference.space import Parameter, Space, Theta
@@ -104,7 +105,7 @@ def cross_validated(
     settings: Settings,
 ) -> np.ndarray:
     """Log probabilities in which each row's weights are the mode fitted on the other folds."""
-    rng, result = settings.rng(11), np.empty_like(log_share)
+    rng, result = settings.rng(Stream.WEIGHT_FOLDS), np.empty_like(log_share)
     folds = rng.permutation(len(weights)) % FOLDS
     point = replace(settings, method="map", jacobian=True, progressbar=False)
     for fold in np.unique(folds):

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from howsure.core.errors import InputError
 from howsure.core.finding import Finding, count
 from howsure.core.parallel import progress
+from howsure.core.streams import Stream
 from howsure.core.wording import number
 from howsure.naive_bayes.estimator import split_rows
 from howsure.naive_bayes.scores import class_scores
@@ -89,7 +90,7 @@ def contrast_of(
     fits = {
         name: fit if method == fit.settings_.method else fit.with_method(method) for name, method in methods.items()
     }
-    rng = fit.settings_.rng(13)
+    rng = fit.settings_.rng(Stream.CONTRAST)
     scored = np.sort(rng.permutation(len(X))[:most_rows])
     labels = level_codes(y.iloc[scored], fit.state_.classes) if weights else np.zeros(len(scored), dtype=int)
     whole = weights[0][scored] if weights else np.ones(len(scored))

@@ -17,7 +17,8 @@ from markupsafe import Markup
 
 from howsure.core.finding import VERDICTS, Finding, Picture
 from howsure.core.wording import as_text
-from howsure.storage.netcdf import fit_bytes, write_files
+from howsure.storage.files import write_files
+from howsure.storage.netcdf import fit_bytes
 
 SHOWN_ROWS, FOLDED_ROWS = 24, 200
 _OUR_COLUMNS = ("log_score", "log_loss", "calibration_error", "infinite_losses", "interval_width", "variance_reduction")

@@ -3,9 +3,8 @@
 import json
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,35 +18,6 @@ from howsure.fit import Estimator
 
 FORMAT = 1
 _MODELS = ("NaiveBayes", "GaussianProcess")
-
-
-def write_files(contents: Mapping[Any, bytes | memoryview | Iterable[bytes]]) -> None:
-    """Write every file aside, and only then move them all into place."""
-    moves = []
-    try:
-        for name, content in contents.items():
-            path = Path(name)
-            pieces = [content] if isinstance(content, bytes | memoryview) else content
-            if path.exists() and not path.is_file() and not path.is_dir():  # a pipe or a device cannot be replaced
-                with path.open("wb") as stream:
-                    stream.writelines(pieces)
-                continue
-            path = path.resolve()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
-                raise IsADirectoryError(21, "It is a folder", str(path))
-            moves.append((aside := path.with_name(f".{path.name}.{os.getpid()}.part"), path))
-            with aside.open("wb") as file:
-                if path.exists():
-                    aside.chmod(path.stat().st_mode)
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-        for aside, path in moves:
-            aside.replace(path)
-    finally:
-        for aside, _ in moves:
-            aside.unlink(missing_ok=True)
 
 
 def _checksum(text: str, arrays: Iterable[np.ndarray]) -> int:
@@ -103,7 +73,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not os.path.isfile(name):
         raise InputError(f"There is no file {name!r}.")
     try:
-        with h5py.File(name, "r", locking=False) as file:
+        with open(name, "rb") as stream, h5py.File(stream, "r") as file:
             if "howsure_format" not in file.attrs:
                 raise InputError(f"{name} is a NetCDF or HDF5 file, but not a fit saved by howsure.")
             if (version := np.asarray(file.attrs["howsure_format"]).item()) > FORMAT:

@@ -13,7 +13,22 @@ _OTHER = (
     rf"|{_MONTH}[ -](\d{{1,2}},? )?\d{{4}}{_CLOCK}|(0?[1-9]|1[0-2])/\d{{4}}"
 )
 DATE = f"{_ISO}|{YEAR_LAST}|{_OTHER}"
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_LOCAL_TIMES = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_TIMES = ("", *_LOCAL_TIMES, *(f"{time} %z" for time in _LOCAL_TIMES))
+_SPELLINGS = (
+    (r" ?(?:GMT|UTC) ?([-+])(\d)(:?\d\d)?$", r" \g<1>0\2\3"),
+    (r" ?(?:GMT|UTC) ?([-+]\d\d)", r" \1"),
+    (r"(:\d\d(?:\.\d+)?(?: [AaPp][Mm])?) ?([-+]\d\d)$", r"\1 \2:00"),
+    (rf"^(\d{{1,2}}[ -]{_MONTH}[ -])(69|[7-9]\d)\b", r"\g<1>19\2"),
+    (rf"^(\d{{1,2}}[ -]{_MONTH}[ -])(\d\d)\b", r"\g<1>20\2"),
+)
+
+
+def _plain(text: pd.Series) -> pd.Series:
+    """Spell out what dateutil reads otherwise than people do: it takes GMT+2 for -02:00, and 72 for the nearer year."""
+    for pattern, spelling in _SPELLINGS:
+        text = text.str.replace(pattern, spelling, regex=True)
+    return text
 
 
 def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
@@ -26,6 +41,8 @@ def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
             result[cells.index] = parsed.dt.tz_localize(None).dt.as_unit("us")
         return cells[result[cells.index].isna()]
 
+    unplain = text.str.contains(r"[A-Za-z]{3}|[ T].*[-+]\d\d$")
+    text = text.mask(unplain, _plain(text[unplain]))
     fill(text[text.str.fullmatch(_ISO)], "ISO8601")
     fill(text[result.isna() & text.str.fullmatch(_OTHER)], "mixed")
     rest = text[text.str.fullmatch(YEAR_LAST)].str.replace(r"^(\d+)[-.](\d+)[-.]", r"\1/\2/", regex=True)

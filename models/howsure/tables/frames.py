@@ -3,7 +3,7 @@
 import datetime
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,40 @@ from howsure.core.errors import InputError, listed
 from howsure.core.names import fold, looks_like_id
 from howsure.tables.dates import DATE, YEAR_LAST, parse_dates
 
-_ROWS_TO_JUDGE = 20
+EPOCH = pd.Timestamp(0).as_unit("us")  # in nanoseconds, pandas reaches only from 1677 to 2262
+_ROWS_TO_JUDGE = 20  # in fewer rows, every label may be different by chance
+
+
+def _is_record(row: object) -> bool:
+    """One row whose cells have names."""
+    if isinstance(row, pd.Series):
+        return any(isinstance(name, str) for name in row.index)
+    return isinstance(row, Mapping) or hasattr(row, "_fields")
+
+
+def _is_records(X: object) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and _is_record(X[0])
 
 
 def has_names(X: object) -> bool:
-    return isinstance(X, dict) or any(isinstance(name, str) for name in getattr(X, "columns", ()))
+    """Whether X names its columns, in any of the ways that `as_frame` reads."""
+    if isinstance(X, Mapping) or _is_records(X):
+        return True
+    if isinstance(X, np.ndarray):
+        return X.dtype.names is not None
+    is_arrow = hasattr(type(X), "column_names")
+    return is_arrow or any(isinstance(name, str) for name in getattr(X, "columns", ()))
 
 
 def as_frame(X: Any) -> pd.DataFrame:
     """A DataFrame with distinct text names; an array's columns are x0, x1 and so on. Arrays are not copied."""
     if hasattr(X, "toarray"):
         raise TypeError("Sparse input is not supported. Pass a dense table, or the raw texts as a text feature.")
-    if isinstance(X, dict):
-        X = pd.DataFrame([X] if all(np.ndim(value) == 0 for value in X.values()) else X)
-    elif isinstance(X, list) and X and isinstance(X[0], dict):
+    if isinstance(X, Mapping):
+        X = pd.DataFrame([dict(X)] if all(np.ndim(value) == 0 for value in X.values()) else dict(X))
+    elif _is_records(X):
+        X = pd.DataFrame([row._asdict() if isinstance(row, tuple) else dict(row) for row in X])  # type: ignore[attr-defined]
+    elif isinstance(X, np.ndarray) and has_names(X):
         X = pd.DataFrame(X)
     elif hasattr(X, "to_pandas") and hasattr(X, "columns"):
         X = X.to_pandas()
@@ -120,7 +140,7 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if types.is_numeric_dtype(column.dtype):
         numbers = column.to_numpy(float, na_value=np.nan)
     elif kind_of(column) == "date":
-        return as_numbers(as_dates(column) - pd.Timestamp(0))
+        return as_numbers(as_dates(column) - EPOCH)
     else:
         cells = column.astype(object).mask(column.isna() | column.astype("str").str.strip().eq(""))
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)

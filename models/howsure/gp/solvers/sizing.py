@@ -9,6 +9,7 @@ import numpy as np
 from howsure.core.codec import storable
 from howsure.core.parallel import progress
 from howsure.core.settings import Settings
+from howsure.core.streams import Stream
 from howsure.gp.solvers import tiles as blocks
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.exact import Solver
@@ -51,12 +52,12 @@ class Attempt:
 
 
 def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> Attempt:
-    rng = settings.rng(3)
+    rng = settings.rng(Stream.SIZING)
 
     def attempt(make: Callable[[Solver], Compression | blocks.Blocks], modes: list[Mode], enlargements: int) -> Attempt:
         approximation = make(full)
         target, modes = search(approximation.solver(full), np.array([mode.point for mode in modes[:2]]))
-        errors = _measure(full, make, _at(target, modes[0]), settings.rng(3, 0))
+        errors = _measure(full, make, _at(target, modes[0]), settings.rng(Stream.SIZING, 0))
         return Attempt(approximation, Accuracy(*errors, enlargements), target, modes)
 
     with progress("Sizing the approximation", None, settings.progressbar):
