@@ -196,3 +196,13 @@ def test_composite_names_take_priors():
 def test_bad_expressions_are_refused(text, message):
     with pytest.raises(InputError, match=message):
         kernels.parse(text)
+
+
+def test_a_subclass_is_never_taken_for_its_parent(wave):
+    class Cauchy(kernels.RBF):
+        @staticmethod
+        def profile(h, values):
+            return 1 / (1 - 2 * h)
+
+    with pytest.raises(InputError, match="Cauchy is not one that howsure knows"):
+        GaussianProcess(Cauchy() + kernels.Linear()).fit(wave, "y")

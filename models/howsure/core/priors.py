@@ -127,6 +127,15 @@ def _show(value: object) -> str:
     return f"{value:.6g}"
 
 
+def log_normal(median: float, sigma: float) -> Prior:
+    return Prior("LogNormal", mu=np.log(median), sigma=sigma)
+
+
+def log_normal_between(low: float, high: float, least_sigma: float) -> Prior:
+    """A LogNormal with about 95% of its mass between the two."""
+    return log_normal(np.sqrt(low * high), max(np.log(high / low) / 4, least_sigma))
+
+
 def describe(spec: Spec) -> str:
     return str(spec) if isinstance(spec, Prior) else f"fixed at {_show(spec)}"
 

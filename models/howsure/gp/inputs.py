@@ -55,6 +55,10 @@ class Input:
         return result
 
     @property
+    def extent(self) -> float:
+        return self.high - self.low
+
+    @property
     def width(self) -> int:
         """Encoded columns. A categorical input has one per level and one for all unseen levels."""
         return len(self.levels) + 1

@@ -8,8 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from howsure import kernels
-from howsure.gp.covariance import Factor
 from howsure.gp.state import GPState
 from howsure.inference.pymc_parts import add_likelihood, declare_all
 
@@ -45,7 +43,10 @@ def plain_model(state: GPState) -> pm.Model:
     """The same priors with pm.gp.Marginal on the observed rows."""
     with pm.Model(coords={"row": np.arange(len(state.y))}, model=None) as model:
         variables = _priors(state)
-        factors = [_textbook(factor, variables, state.X.shape[1]) for factor in state.covariance.factors]
+        factors = [
+            f.leaf.twin(pm.gp.cov, f.values(variables), state.X.shape[1], f.index.tolist())
+            for f in state.covariance.factors
+        ]
         terms = [
             variables[amplitude] ** 2 * reduce(mul, (factors[j] for j in term))
             for term, amplitude in zip(state.covariance.terms, state.covariance.amplitudes)
@@ -60,21 +61,3 @@ def plain_model(state: GPState) -> pm.Model:
         noise = _RowNoise(variables["noise"] ** 2 + state.known) if state.known.any() else variables["noise"]
         gp.marginal_likelihood("y", X=state.X, y=state.y, sigma=noise, jitter=0, dims="row")
     return model
-
-
-def _textbook(factor: Factor, variables: dict[str, Any], width: int) -> Any:
-    lengths, cov = variables[factor.prefix + "lengthscale"][factor.owner], pm.gp.cov
-    where = {"input_dim": width, "active_dims": factor.index.tolist()}
-    match factor.leaf:
-        case kernels.Periodic():  # PyMC's exponent is a quarter of ours
-            periods = variables[factor.prefix + "period"]
-            parts = enumerate(factor.index.tolist())
-            return reduce(mul, (cov.Periodic(width, periods[j], lengths[j] / 2, active_dims=[c]) for j, c in parts))
-        case kernels.Linear():
-            parts = enumerate(factor.index.tolist())
-            return reduce(add, (cov.Linear(width, c=0, active_dims=[c]) * lengths[j] ** -2 for j, c in parts))
-        case kernels.RationalQuadratic():
-            return cov.RatQuad(alpha=variables[factor.prefix + "alpha"], ls=lengths, **where)
-    return {"rbf": cov.ExpQuad, "matern12": cov.Matern12, "matern32": cov.Matern32, "matern52": cov.Matern52}[
-        factor.leaf.kind
-    ](ls=lengths, **where)

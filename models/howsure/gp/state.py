@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from howsure import kernels
 from howsure.core.codec import storable
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError
@@ -14,14 +13,15 @@ from howsure.core.parallel import one_blas_thread, progress
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
 from howsure.gp.covariance import Covariance
-from howsure.gp.defaults import starting_points
 from howsure.gp.inputs import Inputs
+from howsure.gp.kernels.parsing import parse
 from howsure.gp.likelihood import MEAN_PARAMETERS, Collapsed, Marginal, contrast_vector
 from howsure.gp.solvers.bases import HilbertBasis
 from howsure.gp.solvers.exact import Solver, noise_variance
 from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sizing import Accuracy, approximate
 from howsure.gp.solvers.tiles import Blocks
+from howsure.gp.starts import starting_points
 from howsure.inference.fitting import fit_target
 from howsure.inference.modes import Mode, find_modes
 from howsure.inference.space import Parameter, Space, Theta, count_of
@@ -48,7 +48,7 @@ class GPState:
 
     @cached_property
     def covariance(self) -> Covariance:
-        return Covariance(kernels.parse(self.kernel), self.inputs)
+        return Covariance(parse(self.kernel), self.inputs)
 
     @property
     def positions(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy import special
 
 from howsure.core.codec import storable
 from howsure.gp.covariance import Covariance, Factor
+from howsure.gp.kernels.stationary import Stationary
 from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta, count_of, pick
 
@@ -57,7 +58,8 @@ class HilbertBasis:
             nu, d = float(factor.leaf.smoothness or 0), x.shape[1]
             lost = float(np.clip(tolerance / anchors[amplitude].max() ** 2, 1e-14, 1e-3))
             gaps = np.linspace(0, 40, 401)
-            reach = gaps[np.argmax(factor.leaf.profile(-(gaps**2) / 2, None) < max(lost, 1e-4))]
+            assert isinstance(factor.leaf, Stationary)
+            reach = gaps[np.argmax(factor.leaf.profile(-(gaps**2) / 2, {}) < max(lost, 1e-4))]
             width = np.ptp(x, axis=0) + 2 * reach * lengths.max(axis=0)
             needed = 1.1 * _bandwidth(lost, nu, d) * width / (np.pi * lengths.min(axis=0))
             if d > 1 and np.prod(needed) > 4 * room:

@@ -13,7 +13,6 @@ import numpy as np
 from howsure.core.codec import storable
 from howsure.gp.solvers.exact import Solver, Terms
 from howsure.inference.space import Theta
-from howsure.kernels import Linear, Periodic
 
 BLOCK_ROWS, NEARBY_ROWS, MOST_ROWS = 280, 600, 30_000
 
@@ -32,7 +31,7 @@ class Blocks:
         """Halve the rows along their widest input, in length scales, until the blocks are small."""
         weights = np.zeros(full.X.shape[1])
         for factor in full.covariance.factors:
-            if not isinstance(factor.leaf, Periodic | Linear):
+            if factor.leaf.fades:
                 inverse = 1 / theta[factor.prefix + "lengthscale"][0, factor.owner]
                 weights[factor.index] = np.maximum(weights[factor.index], inverse)
         boxes, waiting = [], [(full.X, np.full(len(weights), -np.inf), np.full(len(weights), np.inf))]
