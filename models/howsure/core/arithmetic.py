@@ -30,3 +30,13 @@ def sorted_quantiles(x: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
 def some_positions(total: int, most: int, rng: np.random.Generator) -> np.ndarray:
     """All positions below `total`, or a sample of `most` of them, in order."""
     return np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
+
+
+def unit_positions(weights: np.ndarray, most: int) -> np.ndarray:
+    """Each row's position as often as its weight says; or, if they would be more than `most`, evenly thinned.
+
+    Weights that average below 1 are first scaled up, so that most rows are there.
+    """
+    ends = np.cumsum(weights)
+    count = int(min(max(round(ends[-1]), len(weights)), most))
+    return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count).clip(max=len(weights) - 1)

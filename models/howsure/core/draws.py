@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from howsure.core.codec import storable
-
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -18,10 +16,10 @@ ROUTES = {
     "map": "MAP (the posterior mode)",
     "mle": "maximum likelihood",
     "fixed": "fixed parameters",
+    "other": "another sampler",
 }
 
 
-@storable
 @dataclass
 class Draws:
     """A posterior. A point estimate is one chain of one draw."""
@@ -35,6 +33,7 @@ class Draws:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     pareto_k: float | None = None
+    latent: dict[str, np.ndarray] = field(default_factory=dict)  # (chain, draw, row): sampled, but not summarised
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,6 +44,10 @@ class Draws:
     def is_point(self) -> bool:
         return self.route in ("map", "mle", "fixed")
 
+    @property
+    def from_chains(self) -> bool:
+        return self.route in ("mode-started", "nuts", "other")
+
     def thinned(self, most: int) -> np.ndarray:
         """Evenly spaced positions within a chain, for at most about `most` draws in all."""
         chains, draws = self.shape
@@ -54,7 +57,8 @@ class Draws:
     def subset(self, most: int) -> dict[str, np.ndarray]:
         """The thinned draws, with the chains joined on the first axis."""
         keep = self.thinned(most)
-        return {name: v[:, keep].reshape(len(v) * len(keep), *v.shape[2:]) for name, v in self.values.items()}
+        both = self.values | self.latent
+        return {name: v[:, keep].reshape(len(v) * len(keep), *v.shape[2:]) for name, v in both.items()}
 
     def labels(self) -> list[str]:
         """ArviZ's label for each element, in the order of `matrix`."""
@@ -68,13 +72,20 @@ class Draws:
         """All elements as (chain, draw, element)."""
         return np.concatenate([values.reshape(*self.shape, -1) for values in self.values.values()], axis=-1)
 
+    def free_elements(self) -> dict[str, np.ndarray]:
+        """Each free element's (chain, draw) values, by its label."""
+        matrix = self.matrix()
+        return {label: matrix[..., j] for j, (label, free) in enumerate(zip(self.labels(), self.free_mask())) if free}
+
     def free_mask(self) -> np.ndarray:
         return np.concatenate([np.broadcast_to(self.free[k], v.shape[2:]).ravel() for k, v in self.values.items()])
 
-    def tree(self, keep: Any = slice(None)) -> "xr.DataTree":
+    def tree(self, keep: Any = slice(None), latent: bool = True) -> "xr.DataTree":
         import xarray as xr
 
         posterior = {name: (self.dims[name], values[:, keep]) for name, values in self.values.items()}
+        if latent:
+            posterior |= {name: (["row"], values[:, keep]) for name, values in self.latent.items()}
         stats = {name: ((), values[:, keep]) for name, values in self.stats.items()}
         groups = {"posterior": group(posterior, self.coords), "sample_stats": group(stats, {})}
         groups["posterior"].attrs = {"inference_library": "howsure", "route": self.route}

@@ -5,7 +5,17 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message names the cause."""
+    """Bad data or settings. The message names the cause.
+
+    Examples
+    --------
+    >>> from howsure import InputError, NaiveBayes
+    >>> try:
+    ...     NaiveBayes(method="mapp").fit([[1], [2]], [0, 1])
+    ... except InputError as error:
+    ...     print(error)
+    There is no method 'mapp'. Did you mean 'map'? The choices are: sample, nuts, map, mle.
+    """
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:

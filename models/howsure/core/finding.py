@@ -1,18 +1,43 @@
-"""The record that every check returns."""
+"""A check, and the record that it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from howsure.core import upward
+
 VERDICTS = ("not applicable", "info", "pass", "warn", "fail")
+SIGNIFICANT = 0.01  # a report has a dozen checks, and a right model should pass all of them nine times in ten
+
+
+class Section(StrEnum):
+    """In reading order."""
+
+    DATA = "Data"
+    MODEL = "Model and priors"
+    POSTERIOR = "Posterior"
+    CONVERGENCE = "Convergence"
+    PREDICTIONS = "Predictions"
+    HELD_OUT = "Held-out checks"
+    ASSUMPTIONS = "Assumptions"
+    SENSITIVITY = "Prior sensitivity"
+    CONTRAST = "Full Bayes against point estimates"
+    REPRODUCTION = "Reproduction"
 
 
 @dataclass
 class Picture:
-    figure: Any  # a matplotlib Figure
+    draw: Callable[[], Any]  # makes a matplotlib Figure, which only a full report needs
     alt: str  # what it shows
     caption: str  # how to read it
+
+    @cached_property
+    def figure(self) -> Any:
+        return self.draw()
 
 
 @dataclass
@@ -20,7 +45,7 @@ class Finding:
     name: str
     verdict: str
     text: str
-    advice: str = ""  # for a warning: the option that addresses it
+    advice: str = ""  # for a warning: something that the user has not done, and can do
     table: pd.DataFrame | None = None
     table_note: str = ""
     figures: list[Picture] = field(default_factory=list)
@@ -32,14 +57,16 @@ class Finding:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from howsure.reporting.page import fragment
+        return upward.as_html("", [self])
 
-        return fragment("", [self])
+
+@dataclass(frozen=True)
+class Check[Subject]:
+    section: Section
+    name: str
+    run: Callable[[Subject], Finding | None]  # None if there is nothing to say
+    only_informs: bool = False  # it never warns, so a quick report can skip it and still have the same verdict
 
 
 def judged(name: str, is_good: Any, text: str, advice: str, **parts: Any) -> Finding:
     return Finding(name, "pass" if is_good else "warn", text, "" if is_good else advice, **parts)
-
-
-def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 'es' if noun.endswith('ss') else 's'}"

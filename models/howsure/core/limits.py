@@ -19,6 +19,7 @@ LIMITS = {
     "stored draws x parameters": 500_000_000,
     "simulated values": 200_000_000,
     "points to suggest": 500,
+    "characters of saved text": 2_000_000_000,
     "joint table cells": 1_000_000,
 }
 

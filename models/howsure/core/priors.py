@@ -1,6 +1,7 @@
 """Priors as small values that print, parse and save without PyMC."""
 
 import ast
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,21 @@ ARGUMENTS = {
 
 @dataclass(init=False, repr=False)
 class Prior:
-    """A PyMC distribution by name and keyword arguments, such as ``Prior("Gamma", alpha=25, beta=4)``."""
+    """A PyMC distribution by name and keyword arguments.
+
+    Parameters
+    ----------
+    name : str
+        Any continuous distribution of PyMC, or "Dirichlet".
+    **arguments
+        Its arguments by PyMC's names, each one number. Dirichlet's `a` may be a list, or a dict by level.
+
+    Examples
+    --------
+    >>> from howsure import Prior
+    >>> print(Prior("Gamma", alpha=25, beta=4))
+    Gamma(alpha=25, beta=4)
+    """
 
     name: str
     arguments: dict[str, Any]
@@ -68,35 +83,47 @@ class Prior:
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
-        """Read ``Gamma(alpha=2, beta=1)``, a number or a list of numbers. The text is parsed, never run."""
+        """Read a prior from text, which is parsed and never run.
+
+        Parameters
+        ----------
+        text : str
+            A distribution, a number, or a list of numbers.
+
+        Returns
+        -------
+        Prior, or the fixed value
+
+        Examples
+        --------
+        >>> from howsure import Prior
+        >>> Prior.parse("Gamma(2, beta=1)"), Prior.parse("0.3")
+        (Prior('Gamma', alpha=2.0, beta=1.0), 0.3)
+        """
         try:
             return spec_from_syntax(ast.parse(text.strip(), mode="eval").body)
         except (SyntaxError, RecursionError, MemoryError):
             raise InputError(f"Cannot read the prior {text!r}. {_FORMS}") from None
 
-    def dist(self) -> Any:
-        """The unnamed PyMC distribution."""
-        import pymc as pm
-
-        return getattr(pm, self.name).dist(**self.arguments)
+    @classmethod
+    def _trusted(cls, name: str, arguments: dict[str, Any]) -> "Prior":
+        """A saved prior. It was checked when it was made, and checking again would import PyMC."""
+        prior = object.__new__(cls)
+        prior.name, prior.arguments = name, arguments
+        return prior
 
     def _check_with_pymc(self) -> None:
-        import inspect
-
         import pymc as pm
 
         if self.name == "Dirichlet":
             raise InputError("Dirichlet takes one argument, a: a number, or one number per level.")
-        families = [name for name in pm.distributions.continuous.__all__ if "Flat" not in name]
-        if self.name not in families:
-            raise unknown("continuous PyMC distribution", self.name, families)
-        signature = inspect.signature(getattr(pm, self.name).dist).parameters.values()
+        signature = inspect.signature(distribution(self.name).dist).parameters.values()
         accepted = [p.name for p in signature if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         for key in self.arguments:
             if key not in accepted:
                 raise unknown(f"{self.name} argument", key, accepted)
         try:
-            dist = self.dist()
+            dist = distribution(self.name).dist(**self.arguments)
             value = pm.distributions.distribution.support_point(dist)
             pm.logp(dist, value).eval(mode="FAST_COMPILE")
         except (TypeError, ValueError, AssertionError, pm.logprob.utils.ParameterValueError) as error:
@@ -105,6 +132,16 @@ class Prior:
 
 type Spec = Prior | float | list[float] | dict[str, float]
 _FORMS = "Write a number to fix the parameter, or a distribution such as Gamma(alpha=2, beta=1)."
+
+
+def distribution(name: str) -> Any:
+    """PyMC's continuous distribution of that name. A name from a file can reach nothing else in PyMC."""
+    import pymc as pm
+
+    families = [family for family in pm.distributions.continuous.__all__ if "Flat" not in family]
+    if name not in families:
+        raise unknown("continuous PyMC distribution", name, families)
+    return getattr(pm, name)
 
 
 def _is_number(value: object) -> bool:

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from howsure.core.codec import storable
 from howsure.core.errors import InputError, require_choice
 from howsure.core.limits import check_limit
 from howsure.core.streams import Stream
@@ -14,7 +13,6 @@ METHODS = ("sample", "nuts", "map", "mle")
 DEFAULT_DRAWS = 1000
 
 
-@storable
 @dataclass(frozen=True)
 class Settings:
     method: str = "sample"

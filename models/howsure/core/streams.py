@@ -24,7 +24,6 @@ class Stream(IntEnum):
     CONTRAST = 13
     CHECKED_ROWS = 14
     POSTERIOR_CHECK = 15
-    INDEPENDENCE_CHECK = 16
     PRIOR_CHECK = 17
     PLOTTED_ROWS = 18
     TIES = 19

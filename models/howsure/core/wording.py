@@ -1,13 +1,44 @@
-"""Numbers as text, with as many digits as their uncertainty supports."""
+"""Numbers and lists as text. A number gets as many digits as its uncertainty supports."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 # In a row with an interval, these are on the interval's scale.
 _ON_SCALE = {"mean", "sd", "lower", "upper", "evidence", "observed", "full Bayes", "MAP", "MLE", "probability", "naive"}
 _DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
+
+
+def count(amount: float, noun: str) -> str:
+    if round(amount) != 1:
+        noun += "es" if noun.endswith("ss") else "s"
+    return f"{amount:,.0f} {noun}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def either(*ways: str | None) -> str:
+    """One sentence of advice, from those ways that are open."""
+    *first, last = [way for way in ways if way]
+    text = f"{', '.join(first)}, or {last}" if first else last
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def in_order(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Rows about no column first, and then by the order of the columns that their labels name."""
+    rank = {name: position for position, name in enumerate(columns)}
+
+    def place(label: str) -> int:
+        inside = label.partition("[")[2].removesuffix("]")
+        last = inside.rpartition(", ")[2]
+        return rank.get(inside, rank.get(last, rank.get(last.partition("=")[0], -1)))
+
+    return table.iloc[np.argsort([place(label) for label in table.index], kind="stable")]
 
 
 def number(value: float, width: float | None = None) -> str:

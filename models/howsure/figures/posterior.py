@@ -2,24 +2,23 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from howsure.core.draws import Draws, group
 from howsure.core.errors import InputError, unknown
 from howsure.figures.style import CLASS_COLOURS, COLOURS, INK, MARKERS, WIDTH, finish, label, new_figure
+from howsure.inference.posterior import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _elements(stages: Sequence[Draws], names: Sequence[str] | None, most: int) -> dict[str, np.ndarray]:
     """The named elements, or the first free ones, as (chain, draw)."""
-    found: dict[str, np.ndarray] = {}
-    for draws in stages:
-        matrix = draws.matrix()
-        found |= {name: matrix[..., j] for j, (name, free) in enumerate(zip(draws.labels(), draws.free_mask())) if free}
+    found = {name: values for draws in stages for name, values in draws.free_elements().items()}
     for name in set(names or ()) - set(found):
         raise unknown("free parameter", name, found)
     if not found:
@@ -29,12 +28,15 @@ def _elements(stages: Sequence[Draws], names: Sequence[str] | None, most: int) -
 
 def histograms(
     panels: Mapping[str, Mapping[str, np.ndarray]], marks: Mapping[str, float] | None = None, mark: str = "observed"
-) -> Figure:
+) -> "Figure":
     """For each panel, one histogram per named set of draws, each scaled to its own peak, and an optional line."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
     figure, axes = new_figure(len(panels), 2 if len(panels) == 4 else 3, 1.8)
     for axis, (title, sets) in zip(axes, panels.items()):
         shown = [np.quantile(values, [0.025, 0.975]) for values in sets.values()]
-        shown += [np.full(2, marks[title])] if marks else []
+        if marks:
+            shown.append(np.full(2, marks[title]))
         low, high = np.min(shown), np.max(shown)
         logarithmic = min(values.min() for values in sets.values()) > 0 < low and high > 30 * low
         for name, values in sets.items():
@@ -63,9 +65,9 @@ def histograms(
     return finish(figure)
 
 
-def prior_posterior(fit: Any, names: Sequence[str] | None = None) -> Figure:
+def prior_posterior(fit: Posterior, names: Sequence[str] | None = None) -> "Figure":
     """Each parameter before and after the data."""
-    prior = _elements([fit.prior_draws_], names, 9)
+    prior = _elements([fit.prior_draws_] if fit.prior_draws_ else [], names, 9)
     posterior = _elements([fit.draws_], list(prior), 9)
     if fit.draws_.is_point:
         marks = {name: values.item() for name, values in posterior.items()}
@@ -73,7 +75,7 @@ def prior_posterior(fit: Any, names: Sequence[str] | None = None) -> Figure:
     return histograms({name: {"prior": values, "full Bayes": posterior[name]} for name, values in prior.items()})
 
 
-def _arviz_figure(plot: str, fit: Any, names: Sequence[str] | None) -> Figure:
+def _arviz_figure(plot: str, fit: Posterior, names: Sequence[str] | None) -> "Figure":
     import arviz_plots
     import xarray as xr
     from matplotlib import pyplot
@@ -108,12 +110,12 @@ def _arviz_figure(plot: str, fit: Any, names: Sequence[str] | None) -> Figure:
     return finish(figure, legend=False)
 
 
-def ranks(fit: Any, names: Sequence[str] | None = None) -> Figure:
+def ranks(fit: Posterior, names: Sequence[str] | None = None) -> "Figure":
     """ArviZ's rank plot: each chain's ranks among all draws, as a difference from uniform."""
     return _arviz_figure("plot_rank", fit, names)
 
 
-def traces(fit: Any, names: Sequence[str] | None = None) -> Figure:
+def traces(fit: Posterior, names: Sequence[str] | None = None) -> "Figure":
     """ArviZ's trace plot."""
     return _arviz_figure("plot_trace", fit, names)
 
@@ -124,7 +126,7 @@ def intervals(
     line: float | None = None,
     interval: str = "interval",
     extra: Mapping[str, str] | None = None,
-) -> Figure:
+) -> "Figure":
     """A row each: `lower` to `upper` as a line, and a mark for each column that is named after a method.
 
     `extra` maps another column to mark to its name in the legend.

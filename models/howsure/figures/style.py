@@ -1,16 +1,13 @@
 """The look that all figures share, set on each figure and never in matplotlib's global settings."""
 
-import io
 import math
 import re
-import warnings
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
-from matplotlib import font_manager
-from matplotlib.figure import Figure
-from matplotlib.text import Text
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 # Okabe and Ito's colours, one for each method throughout, and Paul Tol's for classes and chains.
 COLOURS = {"full Bayes": "#0072B2", "MAP": "#D55E00", "MLE": "#009E73", "calibrated": "#CC79A7", "prior": "#8A939C"}
@@ -25,20 +22,16 @@ def label(text: object, most: int = 34) -> str:
     clean = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", str(text))
     if len(clean) > most:
         clean = clean[: most * 3 // 5] + "\u2026" + clean[-(most * 2 // 5 - 1) :]
-    return " " * clean.startswith("_") + clean.replace("$", r"\$")
+    return re.sub("^_", " _", clean).replace("$", r"\$")
 
 
-class _Figure(Figure):
-    def _repr_svg_(self) -> str:
-        """So that a notebook shows it without pyplot."""
-        return as_svg(self).decode()
-
-
-def new_figure(panels: int = 1, columns: int = 3, height: float = 2.6, **options: Any) -> tuple[Figure, list[Any]]:
+def new_figure(panels: int = 1, columns: int = 3, height: float = 2.6, **options: Any) -> tuple["Figure", list[Any]]:
     """A page-wide figure and its axes. `height` is that of one row, in inches."""
+    from howsure.figures.svg import NotebookFigure
+
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
-    figure = _Figure(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
+    figure = NotebookFigure(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
     figure.get_layout_engine().set(wspace=0.06, hspace=0.06)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axis in axes[panels:]:
@@ -52,12 +45,16 @@ def new_figure(panels: int = 1, columns: int = 3, height: float = 2.6, **options
 
 @cache
 def _fonts() -> list[str]:
+    from matplotlib import font_manager
+
     installed = {font.name for font in font_manager.fontManager.ttflist}
     return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed), "sans-serif"]
 
 
-def finish(figure: Figure, legend: bool = True) -> Figure:
+def finish(figure: "Figure", legend: bool = True) -> "Figure":
     """Add one legend for all panels, and fonts for other scripts where they are installed."""
+    from matplotlib.text import Text
+
     figure.legends.clear()
     entries = {name: handle for axis in figure.axes for handle, name in zip(*axis.get_legend_handles_labels())}
     if legend and entries:
@@ -69,17 +66,3 @@ def finish(figure: Figure, legend: bool = True) -> Figure:
         if not text.get_text().isascii():
             text.set_fontfamily(_fonts())
     return figure
-
-
-def as_svg(figure: Figure) -> bytes:
-    """Text stays text, so the browser draws any script. Dense marks become pixels, which bounds the size."""
-    for axis in figure.axes:
-        for line in axis.lines:
-            line.set_rasterized(len(line.get_xydata()) > 500)  # type: ignore[arg-type]
-        for marks in axis.collections:
-            marks.set_rasterized(marks.get_rasterized() or len(marks.get_offsets()) > 400)  # type: ignore[arg-type]
-    stream = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "howsure"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(stream, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return stream.getvalue()

@@ -100,10 +100,10 @@ def _nuts_problems(stats: dict[str, np.ndarray], figures: dict[str, float]) -> l
     figures["divergences"] = diverged = int(stats["diverging"].sum())
     if diverged:
         found.append((f"{diverged} transitions diverged", stats["diverging"].mean() > DIVERGENT_SHARE))
-    figures["at_max_depth"] = deep = int(stats["reached_max_treedepth"].sum())
+    figures["at_max_depth"] = deep = int(np.sum(stats.get("reached_max_treedepth", 0)))
     if deep > DEEP_SHARE * stats["diverging"].size:
         found.append((f"{deep} transitions reached the maximum tree depth", False))
-    if stats["energy"].shape[1] > 1:
+    if "energy" in stats and stats["energy"].shape[1] > 1:
         figures["bfmi"] = bfmi = float(np.min(array_stats.bfmi(stats["energy"])))
         if not bfmi >= BFMI[0]:
             found.append((f"E-BFMI is {bfmi:.2f}, below {BFMI[0]}", not bfmi >= BFMI[1]))

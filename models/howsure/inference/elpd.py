@@ -6,26 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 
+from howsure.core.arithmetic import unit_positions
+from howsure.core.wording import count
 from howsure.inference.convergence import PARETO_K
 
-
-def smoothed_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """PSIS log weights (draws, rows) that remove each row from the posterior, and each row's Pareto k."""
-    count, rows = log_likelihood.shape
-    log_weights, pareto_k = -log_likelihood - np.logaddexp.reduce(-log_likelihood, axis=0), np.zeros(rows)
-    varied = np.ptp(log_likelihood, axis=0) > 1e-10
-    if count < 50:
-        pareto_k[varied] = np.inf
-    elif varied.any():
-        # Repeated draws tie in the tail, which the Pareto fit cannot take.
-        jitter = 1e-9 * np.linspace(0, 1, count)
-        with np.errstate(all="ignore"):
-            smoothed, pareto_k[varied] = array_stats.psislw(log_likelihood[:, varied].T + jitter)
-        log_weights[:, varied] = smoothed.T
-    return log_weights, pareto_k
+_MOST_TERMS = 200_000
 
 
 @dataclass(kw_only=True, repr=False)
@@ -59,8 +46,17 @@ class LeaveOneOut(ELPDDataLOO):
             se = np.sqrt(weights @ (terms - np.average(terms, weights=weights)) ** 2)
             effective_parameters = float(weights @ (fitted - terms))
 
+        # az.compare takes each term for one row, so a row that stands for many is repeated. Where they would be too
+        # many, a term stands for `scale` rows, and is stretched to keep both the sum and its standard error.
+        units = unit_positions(weights, _MOST_TERMS)
+        scale = weights.sum() / len(units)
+        pointwise = terms[units]
+        if scale != 1 and np.isfinite(pointwise).all():
+            pointwise = scale * np.average(terms, weights=weights) + np.sqrt(scale) * (pointwise - pointwise.mean())
+        index = table.index.to_numpy() if (weights == 1).all() else np.arange(len(units))
+
         def by_row(values: np.ndarray) -> xr.DataArray:
-            return xr.DataArray(values, coords={"row": table.index.to_numpy()}, dims="row")
+            return xr.DataArray(values, coords={"row": index}, dims="row")
 
         good_k = min(1 - 1 / np.log10(draws), PARETO_K) if draws > 10 else PARETO_K
         return cls(
@@ -68,17 +64,26 @@ class LeaveOneOut(ELPDDataLOO):
             se=float(se),
             p=effective_parameters,
             n_samples=draws,
-            n_data_points=len(terms),
+            n_data_points=len(units),
             scale="log",
             warning=bool((pareto_k > good_k).any()) or not extras.get("held_out", True),
             good_k=good_k,
-            elpd_i=by_row(weights * terms),
-            pareto_k=by_row(pareto_k),
+            elpd_i=by_row(pointwise),
+            pareto_k=by_row(pareto_k[units]),
             table=table,
             scores=scores,
             total_rows=total_rows,
             **extras,
         )
+
+    @property
+    def caveats(self) -> str:
+        """Sentences on why these scores may be too good or rough, each after a space."""
+        if not self.held_out:
+            return " The point estimate had seen every row, so these figures flatter it; the contrast's are held out."
+        if rough := int((self.pareto_k > self.good_k).sum()):
+            return f" For {count(rough, 'influential row')} the estimate is rough (Pareto k above {self.good_k:.2g})."
+        return ""
 
     def __getattr__(self, name: str) -> Any:
         found = self.__dict__.get("scores", {}) | self.__dict__.get("tables", {})
@@ -89,5 +94,5 @@ class LeaveOneOut(ELPDDataLOO):
     def __str__(self) -> str:
         lines = [f"{name}: {value:.4g}" for name, value in self.scores.items()]
         if len(self.table) < self.total_rows:
-            lines.append(f"Scored on a seeded sample of {len(self.table):,} of {self.total_rows:,} rows.")
+            lines.append(f"Scored on a sample of {len(self.table):,} of {self.total_rows:,} rows.")
         return "\n".join([super().__str__(), *lines])

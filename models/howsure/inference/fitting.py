@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,25 +13,32 @@ from howsure.core.parallel import one_blas_thread
 from howsure.core.settings import Settings
 from howsure.inference.convergence import judge
 from howsure.inference.metropolis import HOPELESS, Chains, Sampler
-from howsure.inference.modes import Mode, climb, find_modes, search_bound, with_mass
+from howsure.inference.modes import Mode, climb, count_heavy, find_modes, near_a_mode, search_bound, with_mass
 from howsure.inference.nuts import nuts_on_target
 from howsure.inference.space import Theta
 from howsure.inference.target import Target
+
+if TYPE_CHECKING:
+    from howsure.inference.pymc_parts import ModelSampler
 
 _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above 400
 _MOST_THIN = 20  # with more steps than this for each draw, NUTS is quicker
 _MOST_MISSED = 0.05  # of the scouts' points, the share that may lie where the proposal is thin
 _MOST_RUNS = 3
 _SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
-_HEAVY_MODE = 4.0  # a mode within this many nats of the heaviest holds at least 2% as much mass
 _CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
 _POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
 
 
-def fit_target(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
-    """`modes` are the target's, highest first. `package` adds whatever the model derives from the parameters."""
+def fit_target(
+    target: Target, modes: list[Mode], settings: Settings, package: Package, pymc_model: Callable[[], "ModelSampler"]
+) -> Draws:
+    """`modes` are the target's, highest first. `package` adds whatever the model derives from the parameters.
+
+    `pymc_model` builds the model that the target is a shortcut for. It is called only if the user asks for NUTS.
+    """
     with one_blas_thread():
         if settings.is_point:
             return _point(target, modes, settings, package)
@@ -43,22 +51,24 @@ def fit_target(target: Target, modes: list[Mode], settings: Settings, package: P
             return draws
 
         modes, notes = with_mass(target, modes), []
-        if settings.method == "sample":
-            draws, modes, problem = _mode_started(target, modes, settings, finish)
-            if draws is not None:
-                if (count := _separate(modes)) > 1:
-                    draws.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
-                return draws
+        if settings.method == "nuts":
+
+            def start(rng: np.random.Generator) -> Draws:
+                return package("nuts", target.space.constrain(near_a_mode(modes, rng)[None]), 1)
+
+            draws = pymc_model().sample(settings, start)
+        else:
+            found, modes, problem = _mode_started(target, modes, settings, finish)
+            if found is not None:
+                if (count := count_heavy(modes)) > 1:
+                    found.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
+                return found
             notes = [f"The mode-started sampler handed over to NUTS, because {problem}."]
-        draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
+            draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
         draws.notes[:0] = notes
-        if _separate(modes) > 1:
+        if count_heavy(modes) > 1:
             draws.notes.append("The posterior has several modes, between which NUTS may move slowly.")
         return draws
-
-
-def _separate(modes: list[Mode]) -> int:
-    return sum(mode.log_mass > modes[0].log_mass - _HEAVY_MODE for mode in modes)
 
 
 def _mode_started(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from howsure.core.errors import InputError
 from howsure.core.parallel import thread_map
@@ -11,6 +12,7 @@ from howsure.inference.target import Target
 
 REACH = 16.0  # the search stays within this factor of e of each prior's centre
 _LEAST_CURVATURE = 0.4  # the prior's is 1
+_HEAVY = 4.0  # a mode within this many nats of the heaviest holds at least 2% as much mass
 _NEGLIGIBLE = 15.0  # a mode this many nats below the best holds no mass worth drawing
 
 
@@ -103,3 +105,14 @@ def with_mass(target: Target, modes: list[Mode]) -> list[Mode]:
     """The modes that may hold posterior mass, with their Laplace approximations, heaviest first."""
     near = [laplace(target, mode) for mode in modes if mode.value > modes[0].value - _NEGLIGIBLE]
     return sorted(near, key=lambda mode: -mode.log_mass)
+
+
+def near_a_mode(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:
+    """A chain's start. Light modes get more than their share, so that R-hat sees a split."""
+    mode = modes[rng.choice(len(modes), p=softmax([mode.log_mass / 2 for mode in modes]))]
+    return mode.point + np.asarray(mode.root) @ rng.standard_normal(len(mode.point))
+
+
+def count_heavy(modes: list[Mode]) -> int:
+    """How many of them, heaviest first, hold mass that matters."""
+    return sum(mode.log_mass > modes[0].log_mass - _HEAVY for mode in modes)

@@ -5,14 +5,13 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from howsure.core.draws import Draws
 from howsure.core.parallel import one_blas_thread, progress, worker_count
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
 from howsure.inference.convergence import judge
-from howsure.inference.modes import Mode
+from howsure.inference.modes import Mode, near_a_mode
 from howsure.inference.target import Target
 
 # nutpie's names to PyMC's, which are the ones that ArviZ looks for.
@@ -28,6 +27,8 @@ _STATS = {
 }
 _STRICTER = (0.95, 0.99)
 _MOST_RUNS = 3
+STARTED_TUNE = 200  # for chains that start at the modes
+_HANDED_OVER_ACCEPT = 0.9  # what defeats the mode-started sampler also causes divergences
 
 type Finish = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], Draws]
 
@@ -97,12 +98,11 @@ def run_nuts(
 def nuts_on_target(
     target: Target, modes: list[Mode], settings: Settings, finish: Callable[[np.ndarray, dict[str, np.ndarray]], Draws]
 ) -> Draws:
-    """Sample in coordinates whitened at the heaviest mode. Chains start across the modes, so R-hat sees a split."""
+    """Without compiling anything, in coordinates whitened at the heaviest mode."""
     from nutpie.compiled_pyfunc import from_pyfunc
 
     centre, root, size = modes[0].point, np.asarray(modes[0].root), target.space.size
     stop = Event()
-    shares = softmax(np.array([mode.log_mass for mode in modes]) / 2)
 
     def density(white: np.ndarray) -> tuple[float, np.ndarray]:
         if stop.is_set():
@@ -111,11 +111,8 @@ def nuts_on_target(
         return value, slope @ root
 
     def start(seed: int) -> np.ndarray:
-        rng = np.random.default_rng(seed)
-        mode = modes[rng.choice(len(modes), p=shares)]
-        return np.linalg.solve(root, mode.point + np.asarray(mode.root) @ rng.standard_normal(size) - centre)
+        return np.linalg.solve(root, near_a_mode(modes, np.random.default_rng(seed)) - centre)
 
-    accept = 0.8 if settings.method == "nuts" else 0.9  # what defeats the mode-started sampler also causes divergences
     compiled = from_pyfunc(
         size,
         lambda: density,
@@ -126,5 +123,11 @@ def nuts_on_target(
         make_initial_point_fn=start,
     )
     return run_nuts(
-        compiled, settings, lambda drawn, stats: finish(drawn["u"], stats), target.threads, 200, accept, stop
+        compiled,
+        settings,
+        lambda drawn, stats: finish(drawn["u"], stats),
+        target.threads,
+        STARTED_TUNE,
+        _HANDED_OVER_ACCEPT,
+        stop,
     )

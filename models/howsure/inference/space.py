@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from howsure.core.codec import storable
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError
-from howsure.core.priors import Prior, Spec
+from howsure.core.priors import Prior, Spec, distribution
+from howsure.inference.pieces import Piece, family_pieces
 
 type Theta = dict[str, np.ndarray]  # name -> (draws, elements)
 
 
-@storable
 @dataclass
 class Parameter:
     """A scalar, or a vector along `dim`, with a prior or a fixed value for each element."""
@@ -33,6 +32,14 @@ class Parameter:
 
     def element_names(self) -> list[str]:
         return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
+
+    def pieces(self) -> list[Piece]:
+        return family_pieces(self.name, self.priors, self.dim, self.labels or ()) if self.dim else []
+
+    def check(self) -> None:
+        """Refuse priors that do not suit the parameter."""
+        for label, prior in zip(self.element_names(), self.priors):
+            check_scalar_prior(label, prior, self.positive, may_be_zero=self.name.startswith("noise"))
 
     @property
     def free(self) -> np.ndarray:
@@ -99,7 +106,7 @@ def _compile(name: str, arguments: tuple[tuple[str, float], ...]) -> _Compiled:
     import pytensor.tensor as pt
 
     with pm.Model(model=None) as model:
-        variable = getattr(pm, name)("x", **dict(arguments))
+        variable = distribution(name)("x", **dict(arguments))
     transform, inputs = model.rvs_to_transforms[variable], variable.owner.inputs
     z = pt.vector("z")
     x = transform.backward(z, *inputs) if transform else z + 0.0
@@ -108,7 +115,7 @@ def _compile(name: str, arguments: tuple[tuple[str, float], ...]) -> _Compiled:
     outputs += [pt.grad(output.sum(), z, disconnected_inputs="ignore") for output in outputs]
     terms = pm.pytensorf.compile([z], outputs, mode="FAST_COMPILE")
     forward = pytensor.function([z], transform.forward(z, *inputs) if transform else z + 0.0, mode="FAST_COMPILE")
-    sample = pm.draw(getattr(pm, name).dist(**dict(arguments), shape=2000), random_seed=0, mode="FAST_COMPILE")
+    sample = pm.draw(distribution(name).dist(**dict(arguments), shape=2000), random_seed=0, mode="FAST_COMPILE")
     low, centre, high = forward(np.quantile(sample, [0.16, 0.5, 0.84]))
     return _Compiled(terms, forward, centre, (high - low) / 2)
 
@@ -191,7 +198,7 @@ class Space:
         for j, (name, arguments) in self._others.items():
             import pymc as pm
 
-            dist = getattr(pm, name).dist(**dict(arguments), shape=count)
+            dist = distribution(name).dist(**dict(arguments), shape=count)
             x[:, j] = pm.draw(dist, random_seed=rng, mode="FAST_COMPILE")
         return self.split(x)
 

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.settings import Settings
 from howsure.inference.space import Space, Theta
 
 # Smaller evaluations hold the interpreter lock for most of their time, and threads only slow them.
@@ -31,6 +32,12 @@ class Target:
     cores: int | None = None
     prior: bool = True
     jacobian: bool = True
+
+    @classmethod
+    def for_settings(cls, space: Space, likelihood: Likelihood, settings: Settings) -> "Target":
+        return cls(
+            space, likelihood, settings.cores, settings.method != "mle", settings.jacobian or not settings.is_point
+        )
 
     @property
     def threads(self) -> int | None:

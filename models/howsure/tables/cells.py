@@ -61,7 +61,7 @@ class Ambiguous(InputError):
 
 
 class ColumnReader:
-    """Types one column, block after block. What the first filled block shows holds for the rest."""
+    """Types one column, chunk after chunk. What the first filled chunk shows holds for the rest."""
 
     def __init__(self, name: str, form: Format, conventions: Conventions, notes: list[str]) -> None:
         self.name, self.form, self.conventions, self.notes = name, form, conventions, notes

@@ -206,13 +206,28 @@ def level_codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     return np.array([*found, MISSING])[codes]
 
 
-def label_problem(rows: float, levels: Sequence[str]) -> str | None:
-    """Why a column with these distinct labels in so many rows is no categorical feature, if it is none."""
-    if rows < _ROWS_TO_JUDGE or len(levels) <= rows / 2:
+def require_workable(name: str, values: np.ndarray, limit: float) -> None:
+    """Refuse numbers above `limit`, or that differ by less than one over it: their squares would not be numbers."""
+    low, high = float(np.nanmin(values, initial=np.inf)), float(np.nanmax(values, initial=-np.inf))
+    if low <= high and max(-low, high) > limit:
+        raise InputError(f"Column {name!r} has values beyond {limit:g}, too large to compute with. Use a larger unit.")
+    if 0 < high - low < 1 / limit:
+        raise InputError(
+            f"Column {name!r} varies by less than {1 / limit:g}, too little to compute with. Use a smaller unit."
+        )
+
+
+def label_problem(rows: float, levels: Sequence[str], distinct: float | None = None) -> str | None:
+    """Why a column with these labels in so many rows is no categorical feature, if it is none.
+
+    If `levels` are only some of its labels, `distinct` is the number of all.
+    """
+    distinct = len(levels) if distinct is None else distinct
+    if rows < _ROWS_TO_JUDGE or distinct <= rows / 2:
         return None
     if np.mean([label.count(" ") >= 3 or len(label) > 40 for label in levels[:: len(levels) // 500 + 1]]) > 0.5:
         return "looks like free text"
-    return "looks like a row id" if len(levels) > 0.9 * rows else None
+    return "looks like a row id" if distinct > 0.9 * rows else None
 
 
 def is_numeric_id(name: str, values: np.ndarray) -> bool:

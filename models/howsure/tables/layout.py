@@ -1,4 +1,4 @@
-"""From a text file or workbook to blocks of text cells under a header."""
+"""From a text file or workbook to chunks of text cells under a header."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ import pyarrow.csv
 from howsure.core.errors import InputError, listed, unknown
 from howsure.core.names import find_name
 
-BLOCK_CHARACTERS = 16_000_000
+CHUNK_CHARACTERS = 16_000_000
 HEAD_ROWS = 200
 SEMICOLONS = "The cells are separated by semicolons."
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|\d+[-/.]\d+[-/.]\d+.*")
@@ -36,7 +36,7 @@ class Layout:
 
 
 @dataclass
-class Block:
+class Chunk:
     """Rows of cells as typed, with the line on which each row starts."""
 
     names: list[str]
@@ -44,10 +44,10 @@ class Block:
     lines: np.ndarray
 
 
-def text_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterator[Block]:
+def text_chunks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterator[Chunk]:
     from bs4.dammit import UnicodeDammit
 
-    head = raw.read(4 * BLOCK_CHARACTERS) + raw.readline()
+    head = raw.read(4 * CHUNK_CHARACTERS) + raw.readline()
     raw.seek(0)
     whole_characters = head[:-1] if len(head) % 2 and head.endswith(b"\n") else head
     encoding = layout.encoding or UnicodeDammit(whole_characters, user_encodings=["utf-8", "cp1252"]).original_encoding
@@ -61,11 +61,11 @@ def text_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterator[Bl
         raise InputError(f"Cannot read the text as {encoding}: {error}. Name its encoding with --encoding.") from None
 
 
-def _delimited(stream: IO[str], layout: Layout, notes: list[str]) -> Iterator[Block]:
-    lines = stream.readlines(BLOCK_CHARACTERS)
+def _delimited(stream: IO[str], layout: Layout, notes: list[str]) -> Iterator[Chunk]:
+    lines = stream.readlines(CHUNK_CHARACTERS)
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     head = lines[:HEAD_ROWS]
-    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_CHARACTERS))  # a text feature can be a whole document
+    csv.field_size_limit(max(csv.field_size_limit(), CHUNK_CHARACTERS))  # a text feature can be a whole document
     delimiter = (layout.delimiter or _delimiter(head)).replace("\\t", "\t")
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise InputError(f"--delimiter must be one character, not {delimiter!r}.")
@@ -74,19 +74,19 @@ def _delimited(stream: IO[str], layout: Layout, notes: list[str]) -> Iterator[Bl
     records = list(_records(iter(lines), delimiter, 1, len(head)))
     header = _Header(records, layout, notes)
     start = header.line + 1 + "".join(dict(records)[header.line]).count("\n")
-    lines = lines[start - 1 :] or stream.readlines(BLOCK_CHARACTERS)
+    lines = lines[start - 1 :] or stream.readlines(CHUNK_CHARACTERS)
     while lines:
-        block = _quick_block(lines, delimiter, header, start)
+        chunk = _quick_chunk(lines, delimiter, header, start)
         used = len(lines)
-        if block is None:
-            # A quoted cell may run past the block's last line, so the rest of the file stands behind it.
+        if chunk is None:
+            # A quoted cell may run past the chunk's last line, so the rest of the file stands behind it.
             counter = itertools.count()
             source = (line for line, _ in zip(itertools.chain(lines, stream), counter))
-            block = header.block(_records(source, delimiter, start, len(lines)))
+            chunk = header.chunk(_records(source, delimiter, start, len(lines)))
             used = next(counter)
-        yield block
+        yield chunk
         start += used
-        lines = stream.readlines(BLOCK_CHARACTERS)
+        lines = stream.readlines(CHUNK_CHARACTERS)
 
 
 def _delimiter(head: list[str]) -> str:
@@ -123,7 +123,7 @@ def _records(lines: Iterator[str], delimiter: str, start: int, count: int) -> It
         yield start + done, row
 
 
-def _quick_block(lines: list[str], delimiter: str, header: "_Header", start: int) -> Block | None:
+def _quick_chunk(lines: list[str], delimiter: str, header: "_Header", start: int) -> Chunk | None:
     """Parse with Arrow if every line is one plain row of the header's width."""
     text = "".join(lines).encode()
     if b'"' in text and (text.count(b'"') % 2 or f'{delimiter} "'.encode() in text):
@@ -140,10 +140,10 @@ def _quick_block(lines: list[str], delimiter: str, header: "_Header", start: int
         return None
     if len(table) != len(lines):
         return None
-    return Block(header.names, [column.combine_chunks() for column in table.columns], start + np.arange(len(lines)))
+    return Chunk(header.names, [column.combine_chunks() for column in table.columns], start + np.arange(len(lines)))
 
 
-def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterator[Block]:
+def workbook_chunks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterator[Chunk]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -164,7 +164,7 @@ def workbook_blocks(raw: IO[bytes], layout: Layout, notes: list[str]) -> Iterato
         raise InputError(f"Cannot read the workbook: {error}.") from None
     records = [(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, 1)]
     header = _Header(records[:HEAD_ROWS], layout, notes)
-    yield header.block(records[header.line :])
+    yield header.chunk(records[header.line :])
 
 
 def _cell_text(cell: Any) -> str:
@@ -227,7 +227,7 @@ class _Header:
                 return index
         return first
 
-    def block(self, records: Iterable[tuple[int, list[str]]]) -> Block:
+    def chunk(self, records: Iterable[tuple[int, list[str]]]) -> Chunk:
         lines, rows = [], []
         for line, row in records:
             if len(row) != self.width:
@@ -248,4 +248,4 @@ class _Header:
             lines.append(line)
             rows.append(row)
         columns = list(zip(*rows)) or [()] * self.width
-        return Block(self.names, [pa.array(column, pa.string()) for column in columns], np.array(lines, dtype=int))
+        return Chunk(self.names, [pa.array(column, pa.string()) for column in columns], np.array(lines, dtype=int))

@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from howsure.core.errors import InputError, require_choice
 from howsure.core.names import column_name, find_name
 from howsure.tables.cells import Ambiguous, ColumnReader, Conventions, Format
-from howsure.tables.layout import SEMICOLONS, Block, Layout, text_blocks, workbook_blocks
+from howsure.tables.layout import SEMICOLONS, Chunk, Layout, text_chunks, workbook_chunks
 
 type Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?")
@@ -31,14 +31,31 @@ _PARQUET_CELLS = 4_000_000
 
 
 def read_table(source: Source, **options: Any) -> pd.DataFrame:
-    """Read CSV, TSV, Excel or Parquet from a path, an open file, or standard input (``"-"``).
+    """Read a table as people save it.
 
-    Takes the options of `read_batches`. ``frame.attrs["howsure"]`` records, as JSON, how the file was read.
+    Parameters
+    ----------
+    source : path, open file or "-"
+        A CSV, TSV, Excel or Parquet file, told apart by its content. "-" is standard input.
+    **options
+        Those of `read_batches`.
+
+    Returns
+    -------
+    DataFrame
+        Its ``attrs["howsure"]`` records, as JSON, how the file was read.
+
+    Examples
+    --------
+    >>> import io
+    >>> from howsure import read_table
+    >>> read_table(io.StringIO("size;price\\nS;1.250,50\\n"))["price"].item()
+    1250.5
     """
     batches = list(read_batches(source, **options))
     record = batches[-1].attrs
     kinds = {name: form["kind"] for name, form in reading_of(batches[-1])["formats"].items()}
-    for batch in batches[:-1]:  # a column's first blocks may have been empty, and so of no kind yet
+    for batch in batches[:-1]:  # a column's first chunks may have been empty, and so of no kind yet
         for name in batch.columns[batch.dtypes != batches[-1].dtypes]:
             if kinds.get(name):
                 batch[name] = pd.Series(index=batch.index, dtype=batches[-1][name].dtype)
@@ -66,10 +83,53 @@ def read_batches(
     keep: Sequence[str] = (),
     keep_case: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """Read a table in batches of bounded size. docs/input-files.md explains each option.
+    """Read a table in batches of bounded size. docs/input-files.md says what is read without asking.
 
-    `kinds` maps a column to "number", "date", "label" or "text". `like` is a fit: only its columns are read, and in
-    the way that its training table was.
+    Parameters
+    ----------
+    source : path, open file or "-"
+        A CSV, TSV, Excel or Parquet file, told apart by its content. "-" is standard input.
+    kinds : dict, optional
+        From a column to "number", "date", "label" or "text".
+    ignore : list of str
+        Columns not to read.
+    like : fit, optional
+        Read the fit's columns in the way that its training table was read.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1.
+    encoding : str, optional
+        Needed only if it is not UTF-8, UTF-16 or Windows-1252.
+    delimiter : str, optional
+        The character between cells.
+    header_line : int, optional
+        The line with the column names, counted from 1.
+    skip_footer : int, optional
+        Rows to leave out at the end.
+    pad_rows : bool, default False
+        Read a short row's last cells as empty.
+    rename_repeats : bool, default False
+        Number repeated column names.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is the first of February.
+    missing : list of str
+        Cells that mean no value.
+    keep : list of str
+        Words such as NA that are real values.
+    keep_case : bool, default False
+        Keep labels apart that differ in letter case.
+
+    Returns
+    -------
+    iterator of DataFrame
+
+    Examples
+    --------
+    >>> import io
+    >>> from howsure import read_batches
+    >>> [len(batch) for batch in read_batches(io.StringIO("a,b\\n1,x\\n2,y\\n"))]
+    [2]
     """
     if decimal is not None:
         require_choice("decimal mark", decimal, (".", ","))
@@ -77,7 +137,7 @@ def read_batches(
         raise InputError("--skip-footer cannot be negative.")
     layout = Layout(sheet, encoding, delimiter, header_line, pad_rows, rename_repeats)
     conventions = Conventions(decimal, dayfirst, _words(missing), _words(keep), keep_case)
-    table = _Table(kinds or {}, _words(ignore), conventions, like.input_formats() if like is not None else None)
+    table = _Table(kinds or {}, _words(ignore), conventions, like._input_formats() if like is not None else None)
     with ExitStack() as stack:
         raw = _open(source, stack)
         table.record["file"] = Path(source).name if isinstance(source, str | os.PathLike) else "stream"
@@ -90,7 +150,7 @@ def read_batches(
         elif magic[:2] == b"\x1f\x8b" or magic in (b"\x89HDF", b"%PDF", b"\x89PNG"):
             raise InputError(f"{source} is not a table. Give a CSV, TSV, Excel or Parquet file, not compressed.")
         else:
-            split = workbook_blocks if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else text_blocks
+            split = workbook_chunks if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else text_chunks
             frames = map(table.typed, _trimmed(split(raw, layout, table.notes), skip_footer, table.notes))
         rows = 0
         for frame in frames:
@@ -130,17 +190,17 @@ def _open(source: Source, stack: ExitStack) -> IO[bytes]:
     return spool
 
 
-def _take(block: Block, rows: np.ndarray) -> Block:
-    return Block(block.names, [column.take(rows) for column in block.columns], block.lines[rows])
+def _take(chunk: Chunk, rows: np.ndarray) -> Chunk:
+    return Chunk(chunk.names, [column.take(rows) for column in chunk.columns], chunk.lines[rows])
 
 
-def _trimmed(blocks: Iterable[Block], skip_footer: int | None, notes: list[str]) -> Iterator[Block]:
-    """Blocks without outer spaces, empty rows and the footer."""
+def _trimmed(chunks: Iterable[Chunk], skip_footer: int | None, notes: list[str]) -> Iterator[Chunk]:
+    """Chunks without outer spaces, empty rows and the footer."""
     held = None
-    for block in blocks:
-        block.columns = [pc.utf8_trim_whitespace(column) for column in block.columns]
-        filled = np.zeros(len(block.lines), dtype=bool)
-        for column in block.columns:
+    for chunk in chunks:
+        chunk.columns = [pc.utf8_trim_whitespace(column) for column in chunk.columns]
+        filled = np.zeros(len(chunk.lines), dtype=bool)
+        for column in chunk.columns:
             if not filled.all():
                 filled |= pc.binary_length(column).to_numpy() > 0
         if not filled.any():
@@ -148,13 +208,13 @@ def _trimmed(blocks: Iterable[Block], skip_footer: int | None, notes: list[str])
         if not filled[: np.flatnonzero(filled)[-1]].all() and _GAPS not in notes:
             notes.append(_GAPS)
         if not filled.all():
-            block = _take(block, np.flatnonzero(filled))
-        if held is not None and len(block.lines) <= (skip_footer or 0):
-            columns = [pa.concat_arrays(pair) for pair in zip(held.columns, block.columns)]
-            block = Block(block.names, columns, np.concatenate([held.lines, block.lines]))
+            chunk = _take(chunk, np.flatnonzero(filled))
+        if held is not None and len(chunk.lines) <= (skip_footer or 0):
+            columns = [pa.concat_arrays(pair) for pair in zip(held.columns, chunk.columns)]
+            chunk = Chunk(chunk.names, columns, np.concatenate([held.lines, chunk.lines]))
         elif held is not None:
             yield held
-        held = block
+        held = chunk
     if held is None:
         return
     if skip_footer is None:
@@ -169,7 +229,7 @@ def _trimmed(blocks: Iterable[Block], skip_footer: int | None, notes: list[str])
 
 
 class _Table:
-    """Chooses the columns to read, and keeps their readers from block to block."""
+    """Chooses the columns to read, and keeps their readers from chunk to chunk."""
 
     def __init__(
         self, kinds: Mapping[str, str], ignore: Sequence[str], conventions: Conventions, like: dict[str, Any] | None
@@ -202,8 +262,8 @@ class _Table:
             forms[name] = replace(forms[name], kind=kind)
         return forms
 
-    def typed(self, block: Block) -> pd.DataFrame:
-        cells = dict(zip(block.names, block.columns))
+    def typed(self, chunk: Chunk) -> pd.DataFrame:
+        cells = dict(zip(chunk.names, chunk.columns))
         blank = [
             name
             for name, column in cells.items()
@@ -211,7 +271,7 @@ class _Table:
         ]
         if not self.readers:
             self.conventions.semicolons = SEMICOLONS in self.notes
-            forms = self._choose([name for name in block.names if name not in blank])
+            forms = self._choose([name for name in chunk.names if name not in blank])
             self.readers = {
                 name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()
             }
@@ -225,7 +285,7 @@ class _Table:
             for name, reader in self.readers.items():
                 try:
                     if name not in columns:
-                        columns[name] = reader.read(cells[name], block.lines, alone)
+                        columns[name] = reader.read(cells[name], chunk.lines, alone)
                 except Ambiguous:
                     if not alone:
                         raise
