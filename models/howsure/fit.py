@@ -1,9 +1,10 @@
-"""What both estimators share: settings, matching a table to the fit, and the posterior's views."""
+"""A fit: what both estimators share, and all that checks, contrast, plots and storage may ask of one."""
 
 import os
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,39 +12,29 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from howsure.core.codec import storable
+from howsure.core import upward
 from howsure.core.draws import Draws, group
 from howsure.core.errors import InputError
 from howsure.core.names import column_name, find_name, match_columns
+from howsure.core.predictive import Predictive
 from howsure.core.settings import Settings, as_seed
 from howsure.core.streams import Stream
-from howsure.inference.convergence import Convergence, combined, judge, summarise
+from howsure.core.table import TrainingTable
+from howsure.inference.model_data import Arrays, ModelData, pymc_tree
+from howsure.inference.pieces import Piece
+from howsure.inference.posterior import Posterior, parameters
 from howsure.tables import frames
+from howsure.tables.reader import reading_of
 
 if TYPE_CHECKING:
-    from howsure.core.finding import Finding
+    from howsure.inference.elpd import LeaveOneOut
+    from howsure.review import Review
+
+_PRIOR_DRAWS = 1000
 
 
-@storable
-@dataclass
-class TrainingTable:
-    """The table that a fit was given, and what became of it."""
-
-    names: list[str]
-    named: bool
-    target: str
-    reading: dict[str, Any]
-    kinds: dict[str, str] = field(default_factory=dict)  # of the columns used
-    left_out: dict[str, str] = field(default_factory=dict)  # column -> reason
-    empty_cells: dict[str, int] = field(default_factory=dict)
-    rows_given: int = 0
-    rows_used: int = 0
-
-    @classmethod
-    def of(cls, X: Any, frame: pd.DataFrame, target: pd.Series) -> "TrainingTable":
-        from howsure.tables.reader import reading_of
-
-        return cls(list(frame.columns), frames.has_names(X), str(target.name or "y"), reading_of(X))
+def describe_table(X: Any, frame: pd.DataFrame, target: pd.Series) -> TrainingTable:
+    return TrainingTable(list(frame.columns), frames.has_names(X), str(target.name or "y"), reading_of(X))
 
 
 def split_target(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -61,18 +52,68 @@ def split_target(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
     return frame, target
 
 
-class Estimator(BaseEstimator):
+def require_width(frame: pd.DataFrame, table: TrainingTable, model: str) -> None:
+    if (found := frame.shape[1]) != (needed := len(table.names)):
+        raise InputError(f"X has {found} features, but {model} is expecting {needed} features as input.")
+
+
+class Fit(Posterior, BaseEstimator):
+    """A scikit-learn estimator whose fitted state is a table's description, a model's spec, and draws."""
+
     table_: TrainingTable
-    settings_: Settings
-    _cache: dict[str, Any]
+    spec_: Any
+
+    # What each model supplies, beside its public methods below.
+
+    @property
+    @abstractmethod
+    def _review(self) -> "Review":
+        """The model's own checks and scores."""
+
+    @abstractmethod
+    def _pymc(self) -> Any:
+        """The module that writes this model in PyMC."""
+
+    @abstractmethod
+    def _pieces(self) -> list[Piece]:
+        """PyMC's free variables that are parts of a parameter."""
+
+    @abstractmethod
+    def _training_data(self) -> ModelData:
+        """Of `model_` and `plain_model()` together."""
+
+    @abstractmethod
+    def _new_data(self, X: Any, y: Any) -> ModelData: ...
+
+    @abstractmethod
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws: ...
+
+    @abstractmethod
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Each draw's log prior, and its log likelihood of all the rows together."""
+
+    @abstractmethod
+    def _row_tree(self) -> Any:
+        """The thinned posterior, with a likelihood, a replicate and the observed target for some rows."""
+
+    def _make_draws(self) -> Draws:
+        """For a model that leaves its draws until they are asked for."""
+        raise NotImplementedError
+
+    def _unstored(self) -> tuple[Arrays, dict[str, Any]]:
+        """Draws that are made only if they are read, and their coords."""
+        return {}, {}
+
+    # Becoming a fit.
 
     def _settings(self) -> Settings:
         options = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name != "seed"}
         return Settings(**options, seed=as_seed(self.random_state))
 
-    def _adopt(self, table: TrainingTable, settings: Settings, state: Any, draws: Draws | None) -> None:
+    def _adopt(self, table: TrainingTable, settings: Settings, spec: Any, draws: Draws | None) -> None:
         """Become a fit. Nothing changes before this, so a fit that fails leaves the last one whole."""
-        self.table_, self.settings_, self.state_, self.n_features_in_ = table, settings, state, len(table.names)
+        self.table_, self.settings_, self.spec_ = table.without_unused_cells(), settings, spec
+        self.n_features_in_ = len(table.names)
         self._cache = {} if draws is None else {"draws": draws}
         self.__dict__.pop("feature_names_in_", None)
         if table.named:
@@ -84,9 +125,21 @@ class Estimator(BaseEstimator):
 
     def _cached[T](self, name: str, make: Callable[[], T]) -> T:
         self._require_fit()
-        if name not in self._cache:
-            self._cache[name] = make()
-        return self._cache[name]
+        return super()._cached(name, make)
+
+    def _copy(self, **changes: Any) -> Self:
+        return type(self)(**self.get_params() | {"random_state": self.settings_.seed} | changes)
+
+    @property
+    def _was_sampled(self) -> bool:
+        """Whether any stage came from Markov chains. Asking makes no exact draws."""
+        return "draws" in self._cache and self.draws_.from_chains
+
+    def _warn_unless_converged(self) -> None:
+        if self._was_sampled:
+            found = self.convergence_
+            if found.verdict == "fail" or (found.verdict == "warn" and self.settings_.may_extend):
+                warnings.warn(f"Sampling fell short: {'; '.join(found.problems)}.", ConvergenceWarning, stacklevel=3)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -106,19 +159,13 @@ class Estimator(BaseEstimator):
         wanted = list(table.kinds) if wanted is None else wanted
         present = list(frame.columns)
         if not (frames.has_names(X) and (table.named or set(wanted) <= set(present))):
-            self._require_width(frame, table)
+            require_width(frame, table, type(self).__name__)
             frame, present = frame.set_axis(table.names, axis=1), table.names
         if optional is not None and find_name(optional, present):
             wanted = [*wanted, optional]
         return frame if wanted == present else frame[match_columns(wanted, present)].set_axis(wanted, axis=1)
 
-    def _require_width(self, frame: pd.DataFrame, table: TrainingTable) -> None:
-        if (found := frame.shape[1]) != (needed := len(table.names)):
-            raise InputError(
-                f"X has {found} features, but {type(self).__name__} is expecting {needed} features as input."
-            )
-
-    def input_formats(self) -> dict[str, Any]:
+    def _input_formats(self) -> dict[str, Any]:
         """How `read_table(..., like=self)` must read each of the fit's columns."""
         self._require_fit()
         reading = self.table_.reading
@@ -129,19 +176,7 @@ class Estimator(BaseEstimator):
             formats[name] = known if known.get("kind") else {"kind": cells}
         return {"formats": formats, "missing": reading.get("missing", []), "keep": reading.get("keep", [])}
 
-    def _make_draws(self) -> Draws:
-        raise NotImplementedError
-
-    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
-        raise NotImplementedError
-
-    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's log prior, and its log likelihood of all the rows together."""
-        raise NotImplementedError
-
-    def _pymc(self) -> Any:
-        """The module that writes this model in PyMC."""
-        raise NotImplementedError
+    # The posterior.
 
     @property
     def draws_(self) -> Draws:
@@ -150,80 +185,184 @@ class Estimator(BaseEstimator):
 
     @property
     def prior_draws_(self) -> Draws:
-        return self._cached("prior", lambda: self._prior_draws(self.settings_.rng(Stream.PRIOR), 1000))
+        """Draws from the priors, as plain arrays."""
+        return self._cached("prior", lambda: self._prior_draws(self.settings_.rng(Stream.PRIOR), _PRIOR_DRAWS))
 
-    def _with_prior(self, tree: Any) -> Any:
+    @property
+    def _leading_columns(self) -> list[str]:
+        return self._review.order
+
+    @property
+    def idata_(self) -> Any:
+        """The posterior as a DataTree, for ArviZ and PyMC. A point estimate is one chain of one draw.
+
+        It has every free variable of `model_` and of `plain_model()`, and their observed and constant data.
+        """
+        return self._cached(
+            "idata", lambda: pymc_tree(self.draws_, self._pieces(), self._training_data(), *self._unstored())
+        )
+
+    @property
+    def model_(self) -> Any:
+        """The PyMC model that defines the fit, built on first use. Its log density takes the fit's shortcuts."""
+        return self._cached("model", lambda: self._pymc().fast_model(self.spec_))
+
+    def plain_model(self) -> Any:
+        """A new PyMC model with the same priors and the textbook likelihood on observed rows, to read or to extend.
+
+        Returns
+        -------
+        pymc.Model
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> [variable.name for variable in fit.plain_model().observed_RVs]
+        ['y', 'x0_sky']
+        """
+        self._require_fit()
+        return self._pymc().plain_model(self.spec_)
+
+    def pymc_data(self, X: Any, y: Any = None) -> dict[str, np.ndarray]:
+        """Other rows in the form that `plain_model()` has them, for ``pm.set_data``.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column, optional
+            Their targets. Without them, the first class or the training mean stands in.
+
+        Returns
+        -------
+        dict
+            From the name of each ``pm.Data`` to its array.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.pymc_data({"x": [2.5, 6]})["X"].tolist()
+        [[2.5], [6.0]]
+        """
+        self._require_fit()
+        return {name: np.asarray(values) for name, (_, values) in self._new_data(X, y).arrays().items()}
+
+    def to_arviz(self) -> Any:
+        """A thinned posterior with the groups on which ``az.loo``, LOO-PIT and the predictive plots are right.
+
+        A large table is represented by a sample of its rows, which is the same for any seed.
+
+        Returns
+        -------
+        DataTree
+            A point estimate has no ``log_likelihood``, since ``az.loo`` needs draws.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.to_arviz().log_likelihood["y"].dims
+        ('chain', 'draw', 'row')
+        """
+        self._require_fit()
+        tree = self._row_tree()
         if self.settings_.method != "mle":
             tree["prior"] = self.prior_draws_.tree()["posterior"]
         return tree
 
-    def sensitivity_tree(self, draws: int = 1000) -> Any:
-        """The groups on which az.psense is right. It needs the whole likelihood, and az.loo one term per row."""
+    def _tree_with_totals(self, draws: int) -> Any:
         tree = self.draws_.tree(self.draws_.thinned(draws))
         for name, values in zip(("log_prior", "log_likelihood"), self._log_densities(self.draws_.subset(draws))):
             tree[name] = group({"total": ((), values.reshape(self.draws_.shape[0], -1))}, {})
         return tree
 
-    def _copy(self, **changes: Any) -> Self:
-        return type(self)(**self.get_params() | {"random_state": self.settings_.seed} | changes)
+    def _power_scaling_tree(self) -> Any:
+        return self._tree_with_totals(self._review.affordable_draws)
 
-    def _warn_unless_converged(self, stages: list[Any]) -> None:
-        if any(draws and draws.route in ("mode-started", "nuts") for draws in stages):
-            found = self.convergence_
-            if found.verdict == "fail" or (found.verdict == "warn" and self.settings_.may_extend):
-                warnings.warn(f"Sampling fell short: {'; '.join(found.problems)}.", ConvergenceWarning, stacklevel=3)
+    def sensitivity_tree(self, draws: int = 1000) -> Any:
+        """The groups on which ``az.psense`` is right. It needs the whole likelihood, and ``az.loo`` one term per row.
 
-    @property
-    def idata_(self) -> Any:
-        """The posterior as a DataTree for ArviZ. A point estimate is one chain of one draw."""
-        return self._cached("idata", lambda: self.draws_.tree())
+        Parameters
+        ----------
+        draws : int, default 1000
+            About how many draws to keep, over all chains.
 
-    @property
-    def model_(self) -> Any:
-        """The PyMC model that defines the fit, built on first use."""
-        return self._cached("model", lambda: self._pymc().fast_model(self.state_))
+        Returns
+        -------
+        DataTree
 
-    def plain_model(self) -> Any:
-        """A new PyMC model with the same priors and the textbook likelihood on observed rows."""
-        self._require_fit()
-        return self._pymc().plain_model(self.state_)
-
-    @property
-    def stages_(self) -> list[Draws]:
-        """The draws of each model that the fit consists of."""
-        return [self.draws_]
-
-    def _verdicts(self) -> list[Convergence]:
-        return self._cached("convergence", lambda: [judge(draws, self.settings_.tails) for draws in self.stages_])
-
-    @property
-    def convergence_(self) -> Convergence:
-        return combined(self._verdicts())
-
-    def summary(self) -> pd.DataFrame:
-        """Each parameter's mean, sd and equal-tailed interval, with ArviZ's ESS and R-hat."""
-        stages = zip(self.stages_, self._verdicts())
-        return self._cached(
-            "summary", lambda: pd.concat(summarise(d, self.settings_.tails, v) for d, v in stages)
-        ).copy()
-
-    def diagnose(self) -> "Finding":
-        """The convergence verdict, with its reasons."""
-        from howsure.reporting.posterior_checks import convergence
-
-        return convergence(self)
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> import arviz as az
+        >>> list(az.psense_summary(fit.sensitivity_tree()).columns)[:2]
+        ['prior', 'likelihood']
+        """
+        if self.draws_.is_point:
+            raise InputError('Power-scaling needs draws, and a point estimate has one. Use with_method("sample").')
+        tree = self._tree_with_totals(draws)
+        total = tree["log_prior"]["total"]
+        if not np.ptp(total.to_numpy()):
+            warnings.warn(
+                "Every prior is flat, and no power changes a flat prior, so its sensitivity reads 0 whatever it is. "
+                "Refit with another Dirichlet concentration to see how much it matters.",
+                stacklevel=2,
+            )
+            tree["log_prior"]["total"] = total + np.linspace(0, 1e-9, total.size).reshape(
+                total.shape
+            )  # ArviZ refuses ties
+        return tree
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one NetCDF file that `howsure.load` restores and `az.from_netcdf` opens."""
-        from howsure.storage.files import write_files
-        from howsure.storage.netcdf import fit_bytes
+        """Write one NetCDF file, which `howsure.load` restores and ``az.from_netcdf`` opens.
 
-        write_files({path: fit_bytes(self)})
+        It holds training rows, but nothing of a column that the model left out.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. An earlier one is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.save("sailing.nc")
+        """
+        upward.save(self, path)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if "_cache" not in self.__dict__:
             return super()._repr_mimebundle_(**kwargs)
-        from howsure.reporting.page import fragment
-        from howsure.reporting.posterior_checks import parameters
+        return {"text/plain": repr(self), "text/html": upward.as_html(repr(self), [self.diagnose(), parameters(self)])}
 
-        return {"text/plain": repr(self), "text/html": fragment(repr(self), [self.diagnose(), parameters(self)])}
+    # Public methods that each model writes and documents.
+
+    @abstractmethod
+    def fit(self, X: Any, y: Any) -> Self: ...
+
+    @abstractmethod
+    def predictive(self, X: Any) -> Predictive: ...
+
+    @abstractmethod
+    def predict_table(self, X: Any) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def log_predictive(self, X: Any, y: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def loo(self) -> "LeaveOneOut": ...
+
+    @abstractmethod
+    def with_method(self, method: str, **changes: Any) -> Self: ...
+
+    @abstractmethod
+    def prior_table(self) -> pd.DataFrame: ...

@@ -1,8 +1,9 @@
 """Matplotlib figures of fits. Each function returns a Figure that pyplot does not manage."""
 
 from howsure.figures.posterior import histograms, intervals, prior_posterior, ranks, traces
+from howsure.figures.replication import replicates
 from howsure.figures.style import CLASS_COLOURS, COLOURS, finish, label, new_figure
-from howsure.gp.plots import components, curve, loo_pit, maps, prior_curves, replicates, residuals, slices
+from howsure.gp.plots import components, curve, loo_pit, maps, prior_curves, residuals, slices
 from howsure.naive_bayes.plots import calibration, confusion, dependence, explanation, feature_densities, probabilities
 
 __all__ = [
