@@ -26,3 +26,9 @@ def word_counts(texts: pd.Series, vocabulary: Sequence[str] | None = None) -> tu
         codes = pd.Index(words, dtype=object).get_indexer(found)[codes]
     known = codes >= 0
     return sparse.csr_array((np.ones(known.sum()), (owners[known], codes[known])), shape=(len(rows), len(words))), words
+
+
+def as_texts(counts: sparse.csr_array, vocabulary: Sequence[str]) -> list[str | None]:
+    """Texts that have these counts: each row's words in the vocabulary's order."""
+    words = np.repeat(np.array(vocabulary, dtype=object)[counts.indices], counts.data.astype(int))
+    return [" ".join(row) or None for row in np.split(words, np.cumsum(counts.sum(axis=1)).astype(int)[:-1])]
