@@ -141,7 +141,7 @@ def test_weights_are_frequencies(seed):
     repeated = NaiveBayes(FEATURES).fit(X.iloc[np.repeat(X.index, w)], np.repeat(y, w))
     np.testing.assert_allclose(counted.predict_proba(X), repeated.predict_proba(X), atol=1e-10)
     assert counted.loo().elpd == pytest.approx(repeated.loo().elpd)
-    assert "rare" not in counted.state_.tally.counts["colour"].levels
+    assert "rare" not in counted.spec_.tally.statistics["categorical"].by_column["colour"].levels
 
 
 def test_intervals_and_entropy_come_from_the_draws(fruit):
@@ -161,9 +161,9 @@ def test_large_vocabulary_is_drawn_on_demand_and_rightly():
     fit = NaiveBayes({"t": "text"}, priors={"class_share": [0.5, 0.5]}, random_state=0).fit(
         {"t": texts}, np.arange(60) % 2
     )
-    assert "words" not in fit.idata_.posterior
+    assert list(fit.draws_.values) == ["class_share"]
     new = pd.DataFrame({"t": ["w5", "w7 w350 w100"]})
-    table, counts = fit.predict_table(new), fit.state_.tally.counts["t"]
+    table, counts = fit.predict_table(new), fit.spec_.tally.statistics["text"].by_column["t"]
     a, b = (
         rng.beta(c[counts.levels.index("w5")] + 1, (c + 1).sum() - c[counts.levels.index("w5")] - 1, 100_000)
         for c in counts.counts
@@ -176,7 +176,7 @@ def test_large_vocabulary_is_drawn_on_demand_and_rightly():
 
 def test_words_stay_whole_in_any_script():
     fit = NaiveBayes({"t": "text"}).fit({"t": ["हिन्दी भाषा", "Größe, don\u2019t ПРИВЕТ", "สวัสดี 東京 a"]}, [0, 1, 1])
-    assert set(fit.state_.tally.counts["t"].levels) == {
+    assert set(fit.spec_.tally.statistics["text"].by_column["t"].levels) == {
         "हिन्दी",
         "भाषा",
         "grösse",
@@ -188,13 +188,25 @@ def test_words_stay_whole_in_any_script():
     }
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "map"}, {"calibrate": True}])
+def test_a_calibrated_explanation_is_each_columns_evidence_times_its_weight():
+    X, y = mixed_table(2, 45)
+    fit = NaiveBayes(FEATURES, calibrate=True, random_state=0).fit(X, y)
+    table, weights = fit.explain(X, 3, ["c", "a"]).table["evidence"], fit.summary()["mean"]
+    for name in X:  # the classes are equally common, so a fit to one column has just its evidence
+        alone = (
+            NaiveBayes({name: FEATURES[name]} if name in FEATURES else None).fit(X[[name]], y).predict_log_proba(X)[3]
+        )
+        assert table[name] == pytest.approx((alone[2] - alone[0]) * weights[f"weight[{name}]"], rel=0.2)
+    assert abs(table["(remainder)"]) < 0.2 * table.abs().sum()
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "map"}])
 def test_explanation_adds_up(options):
     X, y = mixed_table(2, 45)
     fit = NaiveBayes(FEATURES, random_state=0, **options).fit(X, y)
     result, log_proba = fit.explain(X, 3, ["c", "a"]), fit.predict_log_proba(X)[3]
     assert result.table["evidence"].sum() == pytest.approx(log_proba[2] - log_proba[0]) == result.log_odds
-    assert ("(remainder)" in result.table.index) == ("calibrate" in options)
+    assert "(remainder)" not in result.table.index
     assert fit.explain(X, 3).classes[0] == fit.predict(X)[3]
     assert logsumexp(log_proba) == pytest.approx(0, abs=1e-12)
 

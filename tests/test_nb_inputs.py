@@ -7,7 +7,7 @@ from conftest import bundled, hard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howsure import InputError, NaiveBayes, Prior, report
+from howsure import InputError, NaiveBayes, Prior, load, report
 
 
 def p_apple(table, row, **options):
@@ -146,7 +146,7 @@ def test_a_class_of_one_row_without_a_value(fruit, method):
         ({"priors": {"levels": 2}}, r"Dirichlet\(a=2\)"),
         ({"priors": {"class_share": {"apple": 1}}}, "no number for pear"),
         ({"features": {"colour": "gaussian"}}, "'red' in row 1"),
-        ({"features": {"colour": "normal"}}, "gaussian, categorical"),
+        ({"features": {"colour": "normal"}}, "gaussian, count, categorical"),
         ({"features": {"color": "text"}}, "Did you mean 'colour'"),
         ({"method": "vi"}, "sample, nuts"),
         ({"ci_prob": 95}, "between 0 and 1"),
@@ -164,3 +164,27 @@ def test_bad_cells_name_the_cause(fruit):
         NaiveBayes().fit(fruit.astype({"width": "str"}).replace("7.6", "wide"), "kind")
     with pytest.raises(InputError, match="Too many classes"):
         NaiveBayes().fit(np.zeros((2000, 1)), np.arange(2000))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [" apple", "pear "],
+        ["cafe\u0301", "the\u0301"],
+        pd.to_datetime(["2024-01-31", "2024-02-01"]),
+        pd.to_datetime(["2024-01-31", "2024-02-01"], utc=True),
+        pd.to_datetime(["2024-01-31", "2024-02-01"]).date,
+        pd.IntervalIndex.from_breaks([0, 1.5, 3]),
+    ],
+)
+def test_the_classes_are_the_targets_own_values(labels, tmp_path):
+    X, y = np.c_[[0.1, 5, 0.2, 6, 0.3, 7]], pd.Series(list(labels) * 3)
+    fit = NaiveBayes().fit(X, y)
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, load(tmp_path), fit.refit(X, y)):
+        assert (y == each.predict(X)).all() and each.score(X, y) == 1
+
+
+def test_measurements_as_text_are_no_classes():
+    with pytest.raises(InputError, match="For a measurement, use"):
+        NaiveBayes().fit(np.c_[np.sin(np.arange(30))], [f"{value / 7:.2f}" for value in range(30)])

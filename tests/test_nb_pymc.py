@@ -5,10 +5,16 @@ import pymc as pm
 import pytest
 from conftest import assert_same_density, assert_within_monte_carlo_error, hard
 from scipy import stats
+from scipy.special import softmax
+from test_gp_kernels import assert_gradient
 from test_nb_answers import FEATURES, mixed_table
 
 from howsure import NaiveBayes, Prior
+from howsure.core.priors import PriorBook
 from howsure.inference.pymc_parts import model_mode
+from howsure.inference.space import Space
+from howsure.inference.target import Target
+from howsure.naive_bayes.weights import Evidence, weight_parameters
 
 OTHER_PRIORS = {
     "mean[size]": Prior("StudentT", nu=4, mu=50, sigma=10),
@@ -91,3 +97,14 @@ def test_calibration_samples_its_pymc_model():
         }
         gaps.append(logp(point) - draws.sample_stats["lp"].values[0, draw])
     assert np.ptp(gaps) < 1e-8
+
+
+def test_the_calibration_likelihood_and_its_gradient():
+    rng = np.random.default_rng(0)
+    evidence, labels, counts = rng.normal(size=(30, 3, 4)), rng.integers(3, size=30), rng.uniform(0.5, 2, 30)
+    likelihood = Evidence(np.log(np.tile([0.2, 0.3, 0.5], (30, 1))), evidence, labels, counts)
+    space, u = Space(weight_parameters(list("abcd"), PriorBook(None, {}))), rng.normal(size=5)
+    theta = space.constrain(u[None])
+    p = softmax(np.log([0.2, 0.3, 0.5]) + evidence @ (theta["temperature"] * theta["relative_weight"])[0], axis=1)
+    assert likelihood.values(theta).item() == pytest.approx(counts @ np.log(p[np.arange(30), labels]))
+    assert_gradient(Target(space, likelihood), u)

@@ -1,9 +1,7 @@
 """The Naive Bayes classifier."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,47 +10,78 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from howsure.core.draws import Draws
-from howsure.core.errors import InputError, listed, require_choice, unknown
-from howsure.core.names import column_name, match_columns
+from howsure.core.errors import InputError, listed, unknown
+from howsure.core.limits import check_limit
 from howsure.core.parallel import progress
+from howsure.core.predictive import Predictive
 from howsure.core.priors import Prior, PriorBook, describe
 from howsure.core.settings import Settings
-from howsure.fit import Estimator, TrainingTable, split_target
+from howsure.core.table import TrainingTable
+from howsure.fit import Fit
+from howsure.inference.model_data import Arrays, ModelData, pymc_tree
+from howsure.inference.pieces import Piece
+from howsure.naive_bayes import labels, model_data
+from howsure.naive_bayes.building import Options, build
+from howsure.naive_bayes.counting import Counted, Counter
 from howsure.naive_bayes.explain import Explanation, explain_row
+from howsure.naive_bayes.fitting import posterior_draws
+from howsure.naive_bayes.loo import leave_one_out, row_tree
 from howsure.naive_bayes.prediction import Predictor
-from howsure.naive_bayes.state import PARAMETERS, NBState, choose_features, resolve_priors
-from howsure.naive_bayes.tally import Tally
+from howsure.naive_bayes.predictive import Classes
+from howsure.naive_bayes.review import ClassifierReview
+from howsure.naive_bayes.spec import Spec, Weights
+from howsure.naive_bayes.weights import training_evidence, weight_parameters
 from howsure.tables import frames
 
 if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
 
-FAMILIES = ("gaussian", "categorical", "count", "text")
 
+class NaiveBayes(ClassifierMixin, Fit):
+    """Naive Bayes with a posterior, for any mix of column types.
 
-def split_rows(X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
-    """Features, labels and weights. The last two may be given as names of X's columns."""
-    frame, target = split_target(X, y)
-    if sample_weight is None:
-        return frame, target, np.ones(len(frame))
-    if isinstance(sample_weight, str):
-        frame, sample_weight = split_target(frame, sample_weight)
-    column = frames.as_column(sample_weight, "sample_weight", len(frame))
-    column = column.rename(column.name or "sample_weight")
-    weights = frames.as_numbers(column)
-    if (bad := ~(weights >= 0)).any():
-        raise frames.cell_error(column, bad, "a weight must be a number from 0 up")
-    return frame, target, np.ascontiguousarray(weights)
+    Each column adds its own evidence for each class. docs/naive-bayes.md has the formulas.
 
+    Parameters
+    ----------
+    features : dict, optional
+        From a column to "gaussian", "categorical", "count" or "text". Other columns' kinds are read from their cells.
+    calibrate : bool, default False
+        Whether to fit a weight on each feature's evidence, which mends the overconfidence of dependent features.
+    priors : dict, optional
+        From a parameter's name, or ``name[column]``, to a `Prior`, its text, a PreliZ distribution, or a number that
+        fixes the parameter. All are in the data's own units. `priors_` lists the names.
+    method : {"sample", "nuts", "map", "mle"}, default "sample"
+        The full posterior by the quickest sound route; the same by NUTS on `model_`; its mode; maximum likelihood.
+    jacobian : bool, default True
+        Whether MAP is the mode in the sampler's unconstrained space. False gives the answer of ``pm.find_MAP``.
+    draws : int, default 1000
+        Draws in each chain. With 1,000 or more and two chains, a run that falls short is repeated, longer or stricter.
+    tune : int, optional
+        Tuning steps. By default, as many as are needed.
+    chains : int, default 4
+        The number of chains.
+    cores : int, optional
+        Threads to use; by default all cores, up to 8. The numbers do not depend on it.
+    target_accept : float, optional
+        The acceptance rate that NUTS aims for. By default it is raised if transitions diverge.
+    ci_prob : float, default 0.95
+        The probability inside every interval. Intervals are equal-tailed.
+    random_state : int or Generator, optional
+        The same seed gives the same numbers. The seed in use is ``settings_.seed``.
+    progressbar : bool, default True
+        Whether to show progress on a terminal.
 
-class NaiveBayes(ClassifierMixin, Estimator):
-    """Naive Bayes with a posterior, for any mix of column types. See docs/naive-bayes.md.
-
-    `features` maps a column to "gaussian", "categorical", "count" or "text"; other columns' kinds are read from them.
-    `calibrate` fits a weight on each feature's evidence. docs/python.md has the shared settings.
+    Examples
+    --------
+    >>> from howsure import NaiveBayes
+    >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+    >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+    >>> fit.predict_table({"sky": "sun"})[["p[yes]", "lower[yes]", "upper[yes]"]].round(1).to_numpy().tolist()
+    [[0.6, 0.1, 0.9]]
     """
 
-    state_: NBState
+    spec_: Spec
 
     def __init__(
         self,
@@ -77,181 +106,214 @@ class NaiveBayes(ClassifierMixin, Estimator):
         self.random_state, self.progressbar = random_state, progressbar
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = ()) -> Self:
-        """X is a table, or a Dask DataFrame. `y` and `sample_weight` are columns, or the names of columns of X.
+        """Count the rows, and find the posterior or a point estimate.
 
-        Weights are frequencies. `classes` adds classes that the rows may lack.
+        Parameters
+        ----------
+        X : table
+            A pandas, Polars, Arrow or Dask table, an array, a dict of columns or a list of rows.
+        y : column or str
+            The labels, or the name of their column in X.
+        sample_weight : column or str, optional
+            How many cases each row stands for, or the name of that column in X.
+        classes : list, optional
+            Classes to add, which the rows may lack.
+
+        Returns
+        -------
+        NaiveBayes
+            This estimator.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.classes_.tolist()
+        ['no', 'yes']
         """
-        if type(X).__module__.startswith("dask.dataframe"):
-            return self._fit_dask(X, y, sample_weight)
         settings = self._settings()
-        return self._finish(*self._count(X, y, sample_weight, settings, None, classes), settings)
+        counter = Counter(self.features, classes, settings.cores)
+        is_dask = type(X).__module__.startswith("dask.dataframe")
+        return self._finish(
+            counter.count_dask(X, y, sample_weight) if is_dask else counter.count(X, y, sample_weight), settings
+        )
 
     def fit_batches(self, batches: Iterable[Any], y: str, sample_weight: str | None = None) -> Self:
-        """Fit a stream of tables, such as `read_batches(path)`, in memory that does not grow with the rows."""
+        """Fit a stream of tables, in memory that does not grow with the rows.
+
+        Parameters
+        ----------
+        batches : iterable of tables
+            Such as ``read_batches(path)``.
+        y : str
+            The name of the column of labels.
+        sample_weight : str, optional
+            The name of the column that says how many cases each row stands for.
+
+        Returns
+        -------
+        NaiveBayes
+            This estimator.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> batch = {"sky": ["sun", "rain"], "sail": ["yes", "no"]}
+        >>> NaiveBayes().fit_batches([batch, batch], "sail").table_.rows_used
+        4
+        """
         settings, so_far = self._settings(), None
         with progress("Reading rows", None, settings.progressbar):
             for batch in batches:
-                so_far = self._count(batch, y, sample_weight, settings, so_far)
+                so_far = Counter(self.features, (), settings.cores).count(batch, y, sample_weight, so_far)
         if so_far is None:
             raise InputError("The table has no rows.")
-        return self._finish(*so_far, settings)
+        return self._finish(so_far, settings)
 
     def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None, sample_weight: Any = None) -> Self:
-        """Add rows. The result is that of one fit on all rows so far, in any order."""
+        """Add rows. The result is that of one fit on all rows so far, in any order.
+
+        A column that was left out when the fit was saved stays out, since its values were not kept.
+
+        Parameters
+        ----------
+        X : table
+            The further rows.
+        y : column or str
+            Their labels, or the name of that column in X.
+        classes : list, optional
+            Classes to add, which the rows may lack.
+        sample_weight : column or str, optional
+            How many cases each row stands for, or the name of that column in X.
+
+        Returns
+        -------
+        NaiveBayes
+            This estimator.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.partial_fit({"sky": ["fog"], "sail": ["no"]}, "sail").table_.rows_used
+        6
+        """
         if self.calibrate:
             raise InputError("Calibration needs all rows at once. Use fit or fit_batches, or set calibrate=False.")
-        so_far = (self.table_, self.state_.tally) if "_cache" in self.__dict__ else None
+        so_far = Counted(self.table_, self.spec_.tally) if "_cache" in self.__dict__ else None
         settings = replace(self._settings(), seed=self.settings_.seed) if so_far else self._settings()
-        table, tally = self._count(X, y, sample_weight, settings, so_far, () if classes is None else classes)
-        return self._finish(table, tally, settings, partial=True)
+        counter = Counter(self.features, () if classes is None else classes, settings.cores)
+        return self._finish(counter.count(X, y, sample_weight, so_far), settings, is_final=False)
 
-    def _asked(self, names: list[str]) -> dict[str, str]:
-        if self.features is not None and not isinstance(self.features, Mapping):
-            raise InputError(
-                f"features must map columns to families, such as {{'ward': 'categorical'}}, not be {self.features!r}."
-            )
-        for kind in (self.features or {}).values():
-            require_choice("feature family", kind, FAMILIES)
-        return {column_name(name, names): kind for name, kind in (self.features or {}).items()}
-
-    def _count(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        settings: Settings,
-        so_far: tuple[TrainingTable, Tally] | None,
-        classes: Sequence[Any] = (),
-        start: int = 0,
-    ) -> tuple[TrainingTable, Tally]:
-        frame, target, weights = split_rows(X, y, sample_weight)
-        table, known = TrainingTable.of(X, frame, target), {}
-        if so_far is not None:
-            first, known, start = so_far[0], so_far[1].kinds, so_far[1].rows_given
-            if first.named and table.named:
-                frame = frame[match_columns(first.names, table.names)]
-            self._require_width(frame, first)
-            frame, table = frame.set_axis(first.names, axis=1), replace(first, reading=table.reading or first.reading)
-        stated = known | self._asked(table.names)
-        tally = Tally.of(frame, target, weights, stated, start, settings.seed, settings.cores, classes)
-        return table, tally if so_far is None else so_far[1] + tally
-
-    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        import dask
-
-        settings, blank = self._settings(), type(self)(self.features)
-
-        def parts(column: Any) -> list[Any]:
-            if column is None or isinstance(column, str):
-                return [column] * X.npartitions
-            if getattr(column, "npartitions", None) != X.npartitions:
-                raise InputError("With a Dask DataFrame, give y and the weights as column names or as its own Series.")
-            return column.to_delayed()
-
-        count, one_core = dask.delayed(blank._count), replace(settings, cores=1)
-        results = [
-            count(*part, dask.delayed(one_core, traverse=False), None, (), number << 28)
-            for number, part in enumerate(zip(X.to_delayed(), parts(y), parts(sample_weight)))
-        ]
-        tallies = [result[1] for result in results]
-        while len(tallies) > 1:
-            tallies = [reduce(operator.add, tallies[j : j + 2]) for j in range(0, len(tallies), 2)]
-        table, tally = dask.compute(results[0][0], tallies[0])
-        return self._finish(table, tally, settings)
-
-    def _finish(self, table: TrainingTable, tally: Tally, settings: Settings, partial: bool = False) -> Self:
-        asked = self._asked(table.names)
-        kinds, left_out = choose_features(tally, asked)
-        if not partial:
-            _require_something_to_learn(table.target, tally, kinds, left_out)
-        # A column that is left out may still have a prior: a fold or an early batch can make any column constant.
-        possible = tally.kinds | asked | kinds
-        columns = {p: [n for n in table.names if p in PARAMETERS.get(possible.get(n, ""), ()) or n in left_out]
-                   for group in PARAMETERS.values() for p in group}  # fmt: skip
-        columns = {"class_share": []} | {name: names for name, names in columns.items() if names}
-        book = PriorBook(
-            self.priors, columns | ({"temperature": [], "relative_weight": table.names} if self.calibrate else {})
-        )
-        estimate = "flat map" if settings.method == "map" and not settings.jacobian else settings.method
-        priors = resolve_priors(tally, kinds, book, settings.method != "mle")
-        state = NBState(tally, kinds, priors, estimate if settings.is_point else "predictive", settings.seed)
-        draws = None
-        if len(tally.classes) > 1:
-            # Closed forms need no draws, so exact ones wait until something asks for them.
-            draws = state.draws(settings) if state.in_pymc(settings) and not partial else None
-        if self.calibrate and kinds:
-            from howsure.naive_bayes import weights as calibration
-
-            if estimate in ("mle", "flat map"):
-                raise InputError("Calibration needs finite evidence, which mle and jacobian=False do not give.")
-            likelihood = calibration.training_evidence(
-                Predictor(state, lambda: draws or state.draws(settings), settings.cores)
-            )
-            state.calibration = calibration.fit_weights(
-                likelihood, calibration.weight_parameters(state.features, book), settings
-            )
-        counted: dict[str, Any] = {
-            "empty_cells": tally.empty_cells,
-            "rows_given": tally.rows_given,
-            "rows_used": tally.rows_used,
-        }
-        self._adopt(replace(table, kinds=kinds, left_out=left_out, **counted), settings, state, draws)
-        if not partial:
-            self._warn_unless_converged([draws, state.calibration and state.calibration.draws])
+    def _finish(self, counted: Counted, settings: Settings, is_final: bool = True) -> Self:
+        table, spec, draws = build(counted, Options(self.features, self.calibrate, self.priors), settings, is_final)
+        self._adopt(table, settings, spec, draws)
+        self._warn_unless_converged()
         return self
 
-    def _adopt(self, table: TrainingTable, settings: Settings, state: Any, draws: Draws | None) -> None:
-        super()._adopt(table, settings, state, draws)
-        labels = state.tally.classes
-        self.classes_ = np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)
-        if self.classes_.dtype.kind == "U":
-            self.classes_ = self.classes_.astype(object)
+    def _adopt(self, table: TrainingTable, settings: Settings, spec: Spec, draws: Draws | None) -> None:
+        super()._adopt(table, settings, spec, draws)
+        self.classes_ = labels.as_array(spec.tally.classes)
 
     def _require_fit(self) -> None:
         super()._require_fit()
         if len(self.classes_) < 2:
             raise NotFittedError("The batches so far hold only one class. Add rows of another.")
 
+    def _copy(self, **changes: Any) -> Self:
+        other = super()._copy(**changes)
+        if other.priors and not other.calibrate:
+            own = {
+                name: p for name, p in other.priors.items() if not name.startswith(("temperature", "relative_weight"))
+            }
+            other.set_params(priors=own or None)
+        return other
+
+    @property
+    def _review(self) -> ClassifierReview:
+        return self._cached("review", lambda: ClassifierReview(self))
+
+    @property
+    def _was_sampled(self) -> bool:
+        return super()._was_sampled or (self.spec_.weights is not None and self.spec_.weights.draws.from_chains)
+
     def _make_draws(self) -> Draws:
-        draws = self.state_.draws(self.settings_)
-        if collapses := self.state_.collapses():
-            draws.warnings.append(
-                f"The estimate collapsed, and rules out what it has not seen: {listed(collapses, 5)}."
-            )
-        return draws
+        return posterior_draws(self.spec_, self.settings_)
 
     def _pymc(self) -> Any:
-        from howsure.naive_bayes import pymc_model as model
+        from howsure.naive_bayes import pymc_model
 
-        return model
+        return pymc_model
+
+    def _pieces(self) -> list[Piece]:
+        return [piece for block in self.spec_.factors for piece in block.pieces()]
+
+    def _unstored(self) -> tuple[Arrays, dict[str, Any]]:
+        blocks = self.spec_.blocks
+        arrays = {name: entry for block in blocks for name, entry in block.unstored(*self.draws_.shape).items()}
+        return arrays, {dim: names for block in blocks for dim, names in block.coords.items()}
+
+    def _training_data(self) -> ModelData:
+        rows = model_data.training_data(self.spec_) or ModelData()
+        return ModelData.joined([model_data.statistics_data(self.spec_.factors), rows])
+
+    def _new_data(self, X: Any, y: Any) -> ModelData:
+        frame = self._align(X)
+        codes = np.zeros(len(frame), dtype=int) if y is None else self._codes(y, len(frame))
+        if (codes < 0).any():
+            raise unknown("class", np.asarray(y)[codes.argmin()], self.spec_.classes)
+        return model_data.rows_data(self.spec_, frame, codes)
+
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        drawn = {
+            name: each
+            for block in self.spec_.factors
+            if block.dims
+            for name, each in block.draw_prior(rng, count).items()
+        }
+        values = {name: drawn[name].reshape(1, count, *old.shape[2:]) for name, old in self.draws_.values.items()}
+        return replace(self.draws_, values=values, stats={})
+
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        stored = [block for block in self.spec_.factors if block.dims]
+        likelihood = [block.log_likelihood(values).sum(axis=(1, 2)) for block in stored]
+        return np.sum([block.log_prior(values) for block in stored], axis=0), np.sum(likelihood, axis=0)
+
+    def _row_tree(self) -> Any:
+        return row_tree(self._predictor(), self.settings_)
 
     def _predictor(self) -> Predictor:
-        return self._cached("predictor", lambda: Predictor(self.state_, lambda: self.draws_, self.settings_.cores))
+        return self._cached("predictor", lambda: Predictor(self.spec_, lambda: self.draws_, self.settings_.cores))
+
+    def _codes(self, y: Any, rows: int) -> np.ndarray:
+        return frames.level_codes(frames.as_column(y, "y", rows), self.spec_.classes)
 
     @property
     def stages_(self) -> list[Draws]:
-        return [self.draws_, *([self.state_.calibration.draws] if self.state_.calibration else [])]
+        """The draws of the blocks and, with calibration, those of the weights."""
+        draws = self.draws_
+        return [draws, self.spec_.weights.draws] if self.spec_.weights else [draws]
+
+    def _weights(self) -> Weights:
+        self._require_fit()
+        if self.spec_.weights is None:
+            raise AttributeError("This fit has no calibration. Fit with calibrate=True.")
+        return self.spec_.weights
 
     @property
     def calibration_idata_(self) -> Any:
-        """The posterior of the features' weights."""
-        return self._calibration().draws.tree()
+        """The posterior of the features' weights, with the data of `calibration_model_`."""
+        stage = self._weights()
+        pieces = [piece for parameter in stage.parameters for piece in parameter.pieces()]
+        return pymc_tree(stage.draws, pieces, training_evidence(self._predictor()).data(), {}, {})
 
     @property
     def calibration_model_(self) -> Any:
         """The PyMC model of the features' weights."""
-        from howsure.naive_bayes.weights import training_evidence
-
-        stage = self._calibration()
-        return self._cached(
-            "calibration", lambda: self._pymc().calibration_model(stage, training_evidence(self._predictor()))
-        )
-
-    def _calibration(self) -> Any:
-        self._require_fit()
-        if self.state_.calibration is None:
-            raise AttributeError("This fit has no calibration. Fit with calibrate=True.")
-        return self.state_.calibration
+        parameters = self._weights().parameters
+        return self._cached("calibration", lambda: training_evidence(self._predictor()).model(parameters))
 
     def _log_proba(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Log probabilities, and the rows that are impossible in every class. Those get the class shares."""
@@ -262,25 +324,153 @@ class NaiveBayes(ClassifierMixin, Estimator):
             log_proba[impossible] = self._predictor().log_share
         return log_proba, impossible
 
+    def predictive(self, X: Any) -> Predictive:
+        """The distribution of each row's class, counted as its position in `classes_`.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        Predictive
+            With `mean` (the probabilities), `quantile`, `cdf`, `log_density` and `sample`.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.predictive({"sky": "rain"}).quantile(0.5).tolist()
+        [0]
+        """
+        return Classes(self._predictor().log_proba(self._align(X)))
+
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, without underflow.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.predict_log_proba({"sky": "sun"}).round(2).tolist()
+        [[-0.88, -0.54]]
+        """
         return self._log_proba(self._align(X))[0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The posterior predictive probability of each class in `classes_`."""
+        """The posterior predictive probability of each class in `classes_`.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.predict_proba({"sky": "sun"}).round(2).tolist()
+        [[0.42, 0.58]]
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.predict({"sky": ["sun", "rain"]}).tolist()
+        ['yes', 'no']
+        """
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of labelled rows whose class is predicted. Labels match in any spelling that `fit` would merge.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column
+            The target of each row.
+        sample_weight : column, optional
+            How many cases each row stands for.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.score(days, days["sail"])
+        0.8
+        """
+        best = self.predict_log_proba(X).argmax(axis=1)
+        codes = self._codes(y, len(best))
+        weights = np.ones(len(best)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        return float(np.average(best == codes, weights=np.where(codes == frames.MISSING, 0, weights)))
+
     def predict_table(self, X: Any) -> pd.DataFrame:
-        """The prediction, each class's probability and interval, entropy in nats in two parts, and a note."""
+        """The prediction, with each class's probability and its interval.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        DataFrame
+            `prediction`; `p[c]`, `lower[c]` and `upper[c]` for each class; the entropy in nats that more rows would
+            leave (`aleatoric`) and remove (`epistemic`); and a `note` on each row.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.predict_table({"sky": "fog"})["note"].item()
+        'unseen level of sky: fog'
+        """
         frame = self._align(X)
         log_proba, impossible = self._log_proba(frame)
         lower, upper, aleatoric, epistemic = self._predictor().uncertainty(frame, self.settings_.tails)
         lower[impossible] = upper[impossible] = aleatoric[impossible] = np.nan
         columns: dict[str, Any] = {"prediction": self.classes_[log_proba.argmax(axis=1)]}
-        for k, name in enumerate(self.state_.classes):
+        for k, name in enumerate(self.spec_.classes):
             columns |= {
                 f"p[{name}]": np.exp(log_proba[:, k]),
                 f"lower[{name}]": lower[:, k],
@@ -292,115 +482,230 @@ class NaiveBayes(ClassifierMixin, Estimator):
         return pd.DataFrame(columns | {"aleatoric": aleatoric, "epistemic": epistemic, "note": note}, index=frame.index)
 
     def proba_draws(self, X: Any) -> np.ndarray:
-        """p(class | x, parameters) as (rows, classes, draws): what the intervals summarise."""
-        return np.concatenate(self._predictor().over_draws(self._align(X), lambda p: p))
+        """p(class | x, parameters) for each posterior draw: what the intervals summarise.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes, draws)
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.proba_draws({"sky": "sun"}).shape
+        (1, 2, 1000)
+        """
+        frame = self._align(X)
+        check_limit(
+            "simulated values", len(frame) * self._predictor().values["class_share"].size, "Give fewer rows at a time."
+        )
+        return np.concatenate(self._predictor().over_draws(frame, lambda p: p))
 
     def log_predictive(self, X: Any, y: Any) -> np.ndarray:
-        """log p(y | x, training data) for each row: -inf for a label that the fit lacks, NaN for an empty one."""
-        log_proba = self._predictor().log_proba(self._align(X))
-        codes = frames.level_codes(frames.as_column(y, "y", len(log_proba)), self.state_.classes)
-        return np.select(
-            [codes >= 0, codes == frames.UNSEEN], [log_proba[np.arange(len(codes)), codes.clip(0)], -np.inf], np.nan
-        )
+        """log p(y | x, training data) for each row.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column
+            The target of each row.
+
+        Returns
+        -------
+        ndarray
+            -inf for a label that the fit lacks, and NaN for an empty one.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.log_predictive({"sky": ["sun", "sun"]}, ["yes", "maybe"]).round(2).tolist()
+        [-0.54, -inf]
+        """
+        frame = self._align(X)
+        return self.predictive(frame).log_density(self._codes(y, len(frame)))
 
     def explain(self, X: Any, row: int = 0, classes: Sequence[Any] | None = None) -> Explanation:
-        """The evidence for one class against another in the row at position `row`; by default the top two."""
+        """Each feature's evidence for one class against another, in one row.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        row : int, default 0
+            The position of the row in X.
+        classes : pair of labels, optional
+            The two classes; by default the most probable two.
+
+        Returns
+        -------
+        Explanation
+            Its `table` has the terms, which add up to its `log_odds`, and `plot()` draws them.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.explain({"sky": "sun"}).table["evidence"].round(2).to_dict()
+        {'(class shares)': -0.29, 'sky': 0.63}
+        """
         frame = self._align(X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else X)
         if not -len(frame) <= row < len(frame):
             raise InputError(f"There is no row at position {row} in a table of {len(frame)}.")
         pair = None
         if classes is not None:
-            codes = frames.level_codes(pd.Series(list(classes), dtype=object), self.state_.classes)
+            codes = frames.level_codes(pd.Series(list(classes), dtype=object), self.spec_.classes)
             if len(codes) != 2:
-                raise InputError(f"classes must name two of {listed(self.state_.classes)}.")
+                raise InputError(f"classes must name two of {listed(self.spec_.classes)}.")
             if codes.min() < 0:
-                raise unknown("class", classes[int(codes.argmin())], self.state_.classes)
+                raise unknown("class", classes[int(codes.argmin())], self.spec_.classes)
             pair = (codes[0], codes[1])
         return explain_row(self._predictor(), frame.iloc[[row]], pair, self.settings_)
 
     def loo(self, calibrate: bool | None = None) -> "LeaveOneOut":
-        """Leave-one-out of p(y | x) on the rows that the fit holds; exact under conjugate priors.
+        """Leave-one-out of p(y | x) on the rows that the fit holds, as ``az.compare`` takes it.
 
-        `calibrate` scores the other variant than the one fitted. Calibration weights are cross-validated.
+        It is exact under conjugate priors. A row's calibration weights have not seen it either.
+
+        Parameters
+        ----------
+        calibrate : bool, optional
+            Whether to score the calibrated or the plain model; by default the one that was fitted.
+
+        Returns
+        -------
+        LeaveOneOut
+            ArviZ's result, with `log_loss`, `accuracy`, `confusion`, `per_class` and each row's prediction in `table`.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.loo().table["observed"].tolist()
+        ['yes', 'yes', 'no', 'no', 'no']
         """
-        from howsure.naive_bayes.loo import leave_one_out
-        from howsure.naive_bayes.weights import weight_parameters
-
         self._require_fit()
-        state = self.state_
-        parameters = state.calibration.parameters if state.calibration and calibrate is not False else None
-        if calibrate and parameters is None and state.features:
-            parameters = weight_parameters(state.features, PriorBook(None, {}))
-        rows = state.tally.sample, state.tally.marks
-        return self._cached(
-            f"loo {bool(parameters)}", lambda: leave_one_out(self._predictor(), *rows, parameters, self.settings_)
-        )
-
-    def to_arviz(self) -> Any:
-        """The posterior, thinned, with log p(y | x, draw) and replicated labels for a sample of rows."""
-        from howsure.naive_bayes.loo import arviz_tree
-
-        return self._with_prior(arviz_tree(self._predictor(), self.settings_))
-
-    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
-        drawn: dict[str, np.ndarray] = {}
-        for family in (self.state_.shares, *self.state_.families):
-            drawn |= family.draw_prior(rng, count) if family.dims else {}
-        values = {name: drawn[name].reshape(1, count, *old.shape[2:]) for name, old in self.draws_.values.items()}
-        return replace(self.draws_, values=values, stats={})
-
-    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        values = values | {"class_share": values["class_share"][:, None]}
-        families = [family for family in (self.state_.shares, *self.state_.families) if family.dims]
-        likelihood = [family.log_likelihood(values).sum(axis=(1, 2)) for family in families]
-        return np.sum([family.log_prior(values) for family in families], axis=0), np.sum(likelihood, axis=0)
+        spec = self.spec_
+        parameters = spec.weights.parameters if spec.weights and calibrate is not False else None
+        if calibrate and parameters is None and spec.terms:
+            parameters = weight_parameters(list(spec.terms), PriorBook(None, {}))
+        name = "loo" if bool(parameters) == bool(spec.weights) else "loo of the other variant"
+        return self._cached(name, lambda: leave_one_out(self._predictor(), parameters, self.settings_))
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, **changes: Any) -> Self:
-        """A new fit to other rows of the same table, with this fit's classes and kinds, and any changed settings."""
+        """A new fit to other rows of the same table, with this fit's classes and kinds of feature.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column
+            The target of each row.
+        sample_weight : column, optional
+            How many cases each row stands for.
+        **changes
+            Settings to change, as for the constructor.
+
+        Returns
+        -------
+        NaiveBayes
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.refit({"sky": ["sun", "rain"]}, ["no", "no"]).classes_.tolist()
+        ['no', 'yes']
+        """
         kinds = {name: "gaussian" if kind == "date" else kind for name, kind in self.table_.kinds.items()}
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         return self._copy(features=kinds, **changes).fit(frame, y, sample_weight, self.classes_)
 
     def with_method(self, method: str, **changes: Any) -> Self:
-        """The same model on the same statistics by another method, with any changed settings."""
+        """The same model on the same statistics, by another method.
+
+        Parameters
+        ----------
+        method : {"sample", "nuts", "map", "mle"}
+            As for the constructor.
+        **changes
+            Settings to change, as for the constructor.
+
+        Returns
+        -------
+        NaiveBayes
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.with_method("mle").predict_proba({"sky": "rain"}).tolist()
+        [[1.0, 0.0]]
+        """
         self._require_fit()
         other = self._copy(method=method, **changes)
-        return other._finish(self.table_, self.state_.tally, other._settings())
-
-    def _copy(self, **changes: Any) -> Self:
-        other = super()._copy(**changes)
-        if other.method == "mle" or not other.calibrate or (other.method == "map" and not other.jacobian):
-            priors = {
-                k: v for k, v in (other.priors or {}).items() if not k.startswith(("temperature", "relative_weight"))
-            }
-            other.set_params(calibrate=False, priors=priors or None)
-        return other
+        return other._finish(Counted(self.table_, self.spec_.tally), other._settings())
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
-        """The rows that the fit holds, as X, y and weights: all of a small table, a seeded sample of a large one."""
+        """The rows that the fit holds: all of a small table, and a sample of a large one.
+
+        Returns
+        -------
+        X : DataFrame
+            Indexed by position in the training table. Columns that were left out are empty.
+        y : Series
+        weights : ndarray
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> len(fit.training_rows()[0])
+        5
+        """
         self._require_fit()
-        marks = self.state_.tally.marks
-        y = pd.Series(self.classes_[marks["label"]], name=self.table_.target)
-        X = self.state_.tally.sample.reindex(columns=self.table_.names)
-        return (
-            X.set_axis(marks["position"].to_numpy()),
-            y.set_axis(marks["position"].to_numpy()),
-            marks["weight"].to_numpy(),
-        )
+        marks, table = self.spec_.tally.marks, self.table_
+        positions = marks["position"].to_numpy()
+        X = self.spec_.tally.sample[list(table.kinds)].reindex(columns=table.names).set_axis(positions)
+        return X, pd.Series(self.classes_[marks["label"]], positions, name=table.target), marks["weight"].to_numpy()
 
     @property
     def priors_(self) -> dict[str, Any]:
         """Every parameter's final prior or fixed value, in the form that `priors` takes."""
         self._require_fit()
-        state = self.state_
-        found = {
-            f"{p}[{name}]" if name else p: spec for p, specs in state.priors.items() for name, spec in specs.items()
-        }
-        weights = state.calibration.parameters if state.calibration else []
+        spec = self.spec_
+        found = {f"{p}[{name}]" if name else p: prior for p, own in spec.priors.items() for name, prior in own.items()}
+        weights = spec.weights.parameters if spec.weights else []
         return found | {name: prior for p in weights for name, prior in zip(p.element_names(), p.priors)}
 
     def prior_table(self) -> pd.DataFrame:
-        """The final priors in words."""
+        """The final priors in words.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.prior_table()["prior"].to_dict()
+        {'class_share': 'Dirichlet(a=1)', 'levels[sky]': 'Dirichlet(a=1)'}
+        """
         texts = {
             name: f"Normal(mu={spec['mu']:.6g}, variance / mean_strength)"
             if isinstance(spec, Prior) and spec.is_centre
@@ -408,17 +713,3 @@ class NaiveBayes(ClassifierMixin, Estimator):
             for name, spec in self.priors_.items()
         }
         return pd.DataFrame({"prior": texts}).rename_axis("parameter")
-
-
-def _require_something_to_learn(target: str, tally: Tally, kinds: dict[str, str], left_out: dict[str, str]) -> None:
-    if not tally.rows_used:
-        raise InputError(f"The table has no rows with a value of {target!r} and a weight above zero.")
-    if len(tally.classes) < 2:
-        raise InputError(
-            f"The target {target!r} has one value, {tally.classes[0]!r}: with one class there is nothing to tell apart."
-        )
-    if not kinds and any(reason.startswith("looks") for reason in left_out.values()):
-        reasons = listed(f"{name} {reason}" for name, reason in left_out.items())
-        raise InputError(
-            f"No column can serve as a feature: {reasons}. Name one with --text or --categorical (features=)."
-        )

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from howsure.core import upward
+from howsure.core.finding import Finding
 from howsure.core.settings import Settings
+from howsure.naive_bayes import plots
 from howsure.naive_bayes.prediction import Predictor
 from howsure.tables.frames import label_text
 
@@ -24,8 +27,7 @@ class Explanation:
     method: str
 
     def plot(self) -> Any:
-        from howsure import plots
-
+        """A matplotlib Figure of the terms with their intervals."""
         return plots.explanation(self)
 
     def _title(self) -> str:
@@ -35,23 +37,20 @@ class Explanation:
         return f"{self._title()}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        from howsure.core.finding import Finding
-        from howsure.reporting.page import fragment
-
-        return fragment(self._title(), [Finding("explanation", "info", "", table=self.table)])
+        return upward.as_html(self._title(), [Finding("explanation", "info", "", table=self.table)])
 
 
 def explain_row(
     predictor: Predictor, row: pd.DataFrame, pair: tuple[int, int] | None, settings: Settings
 ) -> Explanation:
-    state = predictor.state
+    spec = predictor.spec
     log_proba = predictor.log_proba(row)[0]
     a, b = pair or np.argsort(-log_proba, kind="stable")[:2]
-    data = [family.encode(row) for family in state.families]
+    data = [block.encode(row) for block in spec.blocks]
     evidence = predictor.evidence(data, 1)[0]
     with np.errstate(divide="ignore", invalid="ignore"):
         shares = np.log(predictor.values["class_share"].T)
-        each = [family.by_feature(predictor.values, part)[0] for family, part in zip(state.families, data)]
+        each = [block.by_term(predictor.values, part)[0] for block, part in zip(spec.blocks, data)]
         drawn = np.vstack([shares[a] - shares[b], *(values[a] - values[b] for values in each)])
         drawn[1:] *= predictor.weight_draws(drawn.shape[1]).T
         terms = np.r_[
@@ -60,10 +59,13 @@ def explain_row(
         ]
         lower, upper = np.quantile(drawn, settings.tails, axis=1) if drawn.shape[1] > 1 else (terms, terms)
         log_odds = float(log_proba[a] - log_proba[b])
-    values = ["", *("" if pd.isna(value := row[name].iloc[0]) else label_text(value) for name in state.features)]
-    table = pd.DataFrame({"value": values, "evidence": terms, "lower": lower, "upper": upper}, [PRIOR, *state.features])
+    values = [
+        "",
+        *(", ".join(label_text(row[c].iloc[0]) for c in own if row[c].notna().all()) for own in spec.terms.values()),
+    ]
+    table = pd.DataFrame({"value": values, "evidence": terms, "lower": lower, "upper": upper}, [PRIOR, *spec.terms])
     table = table.iloc[np.r_[0, 1 + np.argsort(-np.abs(terms[1:]), kind="stable")]]
-    if state.calibration is not None:  # averaging over the weights does not factorise
+    if spec.weights is not None:  # averaging over the weights does not factorise
         table.loc[REMAINDER] = ["", log_odds - terms.sum(), np.nan, np.nan]
-    classes = state.classes[a], state.classes[b]
+    classes = spec.classes[a], spec.classes[b]
     return Explanation(classes, log_odds, table.rename_axis("term"), settings.ci_prob, settings.label)

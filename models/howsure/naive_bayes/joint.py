@@ -18,10 +18,29 @@ PRIOR_ROWS = 32
 
 
 class JointTable:
-    """Answers any marginal or conditional query. Build one with `from_rows`, `from_counts` or `from_probabilities`.
+    """The joint distribution of a few categorical columns, which answers any marginal or conditional query.
 
-    With counts, each cell has a Dirichlet `concentration`. The default is 1, and less for tables of more than 32
-    cells, so that the prior never weighs more than 32 rows.
+    Build one with `from_rows`, `from_counts` or `from_probabilities`.
+
+    Parameters
+    ----------
+    table : table
+        The columns.
+    weights : ndarray
+        Each row's number of cases, or its probability.
+    counted : bool, default True
+        Whether the weights are counts, which gives the answers a posterior.
+    concentration : float, optional
+        Each cell's Dirichlet prior. The default is 1, and less for over 32 cells, so that it never outweighs 32 rows.
+    ci_prob : float, default 0.95
+        The probability inside an interval.
+
+    Examples
+    --------
+    >>> from howsure import JointTable
+    >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+    >>> JointTable.from_rows(days)
+    JointTable(sky, sail; 4 cells)
     """
 
     def __init__(
@@ -49,30 +68,110 @@ class JointTable:
 
     @classmethod
     def from_rows(cls, table: Any, **options: Any) -> "JointTable":
-        """One row for each case. Rows with an empty cell are left out, and counted in `rows_left_out`."""
+        """From one row for each case. Rows with an empty cell are left out, and counted in `rows_left_out`.
+
+        Parameters
+        ----------
+        table : table
+            The columns.
+        **options
+            `concentration` and `ci_prob`, as for the constructor.
+
+        Returns
+        -------
+        JointTable
+
+        Examples
+        --------
+        >>> from howsure import JointTable
+        >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+        >>> JointTable.from_rows(days).query("sail")["rows"].tolist()
+        [2.0, 1.0]
+        """
         frame = frames.as_frame(table)
         return cls(frame, np.ones(len(frame)), **options)
 
     @classmethod
     def from_counts(cls, table: Any, count: str, **options: Any) -> "JointTable":
-        """One row for each combination, with its number of cases in the column `count`."""
+        """From one row for each combination of levels.
+
+        Parameters
+        ----------
+        table : table
+            The columns.
+        count : str
+            The column with each row's number of cases.
+        **options
+            `concentration` and `ci_prob`, as for the constructor.
+
+        Returns
+        -------
+        JointTable
+
+        Examples
+        --------
+        >>> from howsure import JointTable
+        >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+        >>> JointTable.from_counts(days | {"n": [6, 1, 3]}, "n").query("sail")["probability"].tolist()
+        [0.4, 0.6]
+        """
         return cls(*_without(table, count), **options)
 
     @classmethod
     def from_probabilities(
         cls, table: Any, probability: str, total: float | None = None, **options: Any
     ) -> "JointTable":
-        """Stated probabilities, which may be rounded. With the `total` number of cases they have a posterior."""
+        """From stated probabilities, which may be rounded.
+
+        Parameters
+        ----------
+        table : table
+            The columns.
+        probability : str
+            The column with each row's probability.
+        total : float, optional
+            The number of cases behind them, which gives the answers a posterior.
+        **options
+            `concentration` and `ci_prob`, as for the constructor.
+
+        Returns
+        -------
+        JointTable
+
+        Examples
+        --------
+        >>> from howsure import JointTable
+        >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+        >>> JointTable.from_probabilities(days | {"p": [0.5, 0.25, 0.25]}, "p").query("sky")["probability"].tolist()
+        [0.25, 0.75]
+        """
         frame, p = _without(table, probability)
         if abs(p.sum() - 1) > 0.02:
             raise InputError(f"The probabilities sum to {p.sum():.4g}, not 1. For counts, use from_counts.")
         return cls(frame, p / p.sum() * (total or 1), total is not None, **options)
 
     def query(self, target: str | Sequence[str], given: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """P(target | given) for each level of the target column or columns.
+        """P(target | given), for each level of the target.
 
-        `probability` is the table's own ratio, and `naive` is unsmoothed Naive Bayes' answer from the same table.
-        With counts there are also the posterior `mean`, `lower` and `upper`, and the matching `rows`.
+        Parameters
+        ----------
+        target : str or list of str
+            The column or columns to ask about.
+        given : dict, optional
+            The level of each column that is known.
+
+        Returns
+        -------
+        DataFrame
+            `probability` is the table's own ratio, and `naive` is unsmoothed Naive Bayes' answer from the same table.
+            With counts there are also the posterior `mean`, `lower` and `upper`, and the matching `rows`.
+
+        Examples
+        --------
+        >>> from howsure import JointTable
+        >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+        >>> JointTable.from_rows(days).query("sail", {"sky": "sun"})["probability"].tolist()
+        [0.5, 0.5]
         """
         names = list(self.levels)
         targets = [column_name(name, names) for name in ([target] if isinstance(target, str) else target)]
@@ -104,7 +203,24 @@ class JointTable:
         return pd.DataFrame(columns, index if len(targets) > 1 else index.get_level_values(0))
 
     def parameter_counts(self, target: str) -> dict[str, int]:
-        """The free parameters of this table, and of Naive Bayes for the same target."""
+        """The number of free parameters of this table, and of Naive Bayes.
+
+        Parameters
+        ----------
+        target : str
+            The column that Naive Bayes would predict.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> from howsure import JointTable
+        >>> days = {"sky": ["sun", "sun", "rain"], "sail": ["yes", "no", "no"]}
+        >>> JointTable.from_rows(days).parameter_counts("sail")
+        {'joint': 3, 'naive': 3}
+        """
         classes = len(self.levels[name := column_name(target, list(self.levels))])
         within = sum(len(levels) - 1 for other, levels in self.levels.items() if other != name)
         return {"joint": self.cells.size - 1, "naive": classes - 1 + classes * within}

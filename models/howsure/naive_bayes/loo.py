@@ -1,95 +1,135 @@
 """Leave-one-out of p(class | features), and the groups that let ArviZ estimate the same."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from howsure.core.draws import group
+from howsure.core.arithmetic import log_sum_exp, some_positions, unit_positions
 from howsure.core.parallel import chunks
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
-from howsure.inference.elpd import LeaveOneOut
+from howsure.inference.convergence import PARETO_K
+from howsure.inference.importance import smoothed_weights
+from howsure.inference.row_groups import with_row_groups
 from howsure.inference.space import Parameter
-from howsure.naive_bayes.family import LeftOut
-from howsure.naive_bayes.prediction import Predictor, normalised
+from howsure.naive_bayes.blocks.base import LeftOut
+from howsure.naive_bayes.prediction import DRAWS, Predictor, by_weight_draw, normalised
 from howsure.naive_bayes.scores import class_scores, class_tables
-from howsure.naive_bayes.state import NBState
+from howsure.naive_bayes.spec import Spec, Weights
 from howsure.naive_bayes.weights import cross_validated
 
-ARVIZ_ROWS = 2000
+if TYPE_CHECKING:
+    from howsure.inference.elpd import LeaveOneOut
+
+ARVIZ_ROWS, _ARVIZ_CELLS = 2000, 20_000  # rows, and rows times classes, that the tree holds for each draw
+_CHUNK_CELLS = 20_000_000
+_MOST_UNITS = 1_000_000  # weighted rows are spread into this many at most, before some are drawn
 
 
-def leave_one_out(
-    predictor: Predictor,
-    frame: pd.DataFrame,
-    marks: pd.DataFrame,
-    calibrate: list[Parameter] | None,
-    settings: Settings,
-) -> LeaveOneOut:
-    """`marks` has each row's position, label and weight. `calibrate` holds the priors of weights to cross-validate."""
-    state = predictor.state
-    labels, weights = marks["label"].to_numpy(), marks["weight"].to_numpy()
-    taken, own = np.minimum(weights, 1), (np.arange(len(labels)), labels)
-    shares = np.tile(state.shares.pseudo + state.tally.weights, (len(labels), 1))
-    shares[own] -= taken
+def unit_rows(spec: Spec, most: int) -> np.ndarray:
+    """Positions of at most `most` of the held rows, with a weighted row repeated as often as it stands for."""
+    units = unit_positions(spec.tally.marks["weight"].to_numpy(), _MOST_UNITS)
+    return units[some_positions(len(units), most, Stream.SCORED_ROWS.same_for_all())]
+
+
+def _left_out(spec: Spec, rows: Any) -> tuple[LeftOut, np.ndarray]:
+    """What to take out for each of some held rows, and the log class shares without it."""
+    marks = spec.tally.marks.iloc[rows]
+    left_out = LeftOut(marks["label"].to_numpy(), np.minimum(marks["weight"].to_numpy(), 1))
+    shares = np.tile(spec.shares.pseudo + spec.tally.weights, (len(marks), 1))
+    shares[np.arange(len(marks)), left_out.labels] -= left_out.weights
     with np.errstate(divide="ignore"):
-        log_share = np.log(np.where(shares > 1e-9, shares, 0))
-    parts, pareto_k = [], []
-    for rows in chunks(
-        len(labels), len(labels) if calibrate else 2e7 / (len(state.classes) * (len(state.features) + 1))
-    ):
-        left_out = LeftOut(labels[rows], taken[rows])
-        evidence, k = predictor.leave_one_out(frame.iloc[rows], left_out)
-        pareto_k.append(k)
-        if calibrate:
-            parts.append(cross_validated(state, calibrate, log_share, evidence, left_out, weights, settings))
-        else:
-            parts.append(normalised(log_share[rows] + evidence.sum(axis=2)))
-    log_proba = np.concatenate(parts)
-    held_out = not settings.is_point or all(family.conjugate for family in state.families)
+        return left_out, np.log(np.where(shares > 1e-9, shares, 0))
+
+
+def _reweighted(
+    stage: Weights, log_share: np.ndarray, evidence: np.ndarray, left_out: LeftOut
+) -> tuple[np.ndarray, np.ndarray]:
+    """Log probabilities with each row taken out of the weights' posterior by PSIS, and each row's Pareto k."""
+    weights, parts = stage.draws.subset(DRAWS)["weight"], []
+    for rows in chunks(len(evidence), _CHUNK_CELLS / (len(weights) * evidence.shape[1])):
+        each = by_weight_draw(log_share[rows], evidence[rows], weights)
+        own = each[np.arange(len(each)), left_out.labels[rows]]
+        log_weights, pareto_k = smoothed_weights(left_out.weights[rows] * own.T)
+        parts.append((log_sum_exp(each + log_weights.T[:, None], -1), pareto_k))
+    log_proba, pareto_k = map(np.concatenate, zip(*parts))
+    return log_proba, pareto_k
+
+
+def _calibrated(predictor: Predictor, parameters: list[Parameter], settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """Sampled weights are reweighted. Where that is unreliable, or nothing was sampled, they are cross-validated."""
+    spec = predictor.spec
+    left_out, log_share = _left_out(spec, slice(None))
+    evidence, pareto_k = predictor.leave_one_out(spec.tally.sample, left_out)
+    log_proba, unreliable = np.empty_like(log_share), np.ones(len(log_share), dtype=bool)
+    if spec.weights and not spec.weights.draws.is_point:
+        log_proba, weights_k = _reweighted(spec.weights, log_share, evidence, left_out)
+        unreliable = ~(weights_k <= PARETO_K)
+    if unreliable.any():
+        counts = spec.tally.marks["weight"].to_numpy()
+        log_proba[unreliable] = cross_validated(spec, parameters, log_share, evidence, left_out, counts, settings)[
+            unreliable
+        ]
+    return log_proba, pareto_k
+
+
+def _plain(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
+    spec, parts = predictor.spec, []
+    for rows in chunks(len(spec.tally.marks), _CHUNK_CELLS / (len(spec.classes) * (len(spec.terms) + 1))):
+        left_out, log_share = _left_out(spec, rows)
+        evidence, pareto_k = predictor.leave_one_out(spec.tally.sample.iloc[rows], left_out)
+        parts.append((normalised(log_share + evidence.sum(axis=2)), pareto_k))
+    log_proba, pareto_k = map(np.concatenate, zip(*parts))
+    return log_proba, pareto_k
+
+
+def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, settings: Settings) -> "LeaveOneOut":
+    """`calibrate` holds the priors of the weights."""
+    from howsure.inference.elpd import LeaveOneOut
+
+    spec = predictor.spec
+    marks = spec.tally.marks
+    labels, weights = marks["label"].to_numpy(), marks["weight"].to_numpy()
+    own = np.arange(len(labels)), labels
+    log_proba, pareto_k = _calibrated(predictor, calibrate, settings) if calibrate else _plain(predictor)
+    held_out = not settings.is_point or spec.is_conjugate
     if not held_out:
-        warnings.warn("This point estimate has seen every row, so its score is too good. Use contrast().", stacklevel=3)
-    names = np.array(state.classes, dtype=object)
+        warnings.warn("This point estimate has seen every row, so its score is too good. Use contrast().", stacklevel=6)
+    names = np.array(spec.classes, dtype=object)
     columns = {"observed": names[labels], "prediction": names[log_proba.argmax(axis=1)], "weight": weights}
     columns |= {"log_density": log_proba[own]} | {f"p[{name}]": p for name, p in zip(names, np.exp(log_proba).T)}
     return LeaveOneOut.of(
         pd.DataFrame(columns, index=marks["position"].to_numpy()),
         log_proba[own],
         class_scores(log_proba, labels, weights),
-        state.tally.rows_used,
+        spec.tally.rows_used,
         1 if settings.is_point else settings.chains * settings.draws,
-        np.concatenate(pareto_k),
-        predictor.log_proba(frame)[own],
+        pareto_k,
+        predictor.log_proba(spec.tally.sample)[own],
         weights,
         held_out=held_out,
-        tables=class_tables(log_proba, labels, weights, state.classes),
+        tables=class_tables(log_proba, labels, weights, spec.classes),
     )
 
 
-def unit_rows(state: NBState, most: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
-    """At most `most` sampled rows and their labels, with a weighted row repeated as often as it stands for."""
-    weights = state.tally.marks["weight"].to_numpy()
-    ends = np.cumsum(weights * max(1, len(weights) / weights.sum()))
-    total = int(round(ends[-1]))
-    units = np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
-    rows = np.searchsorted(ends, units + 0.5).clip(max=len(ends) - 1)
-    return state.tally.sample.iloc[rows], state.tally.marks["label"].to_numpy()[rows]
+def row_tree(predictor: Predictor, settings: Settings) -> Any:
+    """The likelihood is log p(label | features, draw), which is what scores a classifier.
 
-
-def arviz_tree(predictor: Predictor, settings: Settings) -> Any:
-    """The likelihood is log p(label | features, draw), which is what scores a classifier."""
-    import xarray as xr
-
-    rng, draws = settings.rng(Stream.REPLICATES), predictor.draws()
-    frame, labels = unit_rows(predictor.state, min(ARVIZ_ROWS, 20_000 // len(predictor.state.classes)), rng)
-    p = np.concatenate(predictor.over_draws(frame, lambda p: p))
-    replicated = (p.cumsum(axis=1)[:, :-1] < rng.random((len(p), 1, p.shape[2]))).sum(axis=1)
+    With calibration, the draws that az.loo must reweight are the weights', and the evidence is already held out.
+    """
+    spec, draws = predictor.spec, predictor.draws()
+    rows = unit_rows(spec, min(ARVIZ_ROWS, _ARVIZ_CELLS // len(spec.classes)))
+    frame, (left_out, log_share) = spec.tally.sample.iloc[rows], _left_out(spec, rows)
+    if spec.weights is None or settings.is_point:
+        p = np.concatenate(predictor.over_draws(frame, lambda p: p))
+    else:
+        weights = predictor.weight_draws(len(predictor.values["class_share"]))
+        p = np.exp(by_weight_draw(log_share, predictor.leave_one_out(frame, left_out)[0], weights).clip(-690))
+    chances = settings.rng(Stream.REPLICATES).random((len(p), 1, p.shape[2]))
+    replicates = (p.cumsum(axis=1)[:, :-1] < chances).sum(axis=1)
     with np.errstate(divide="ignore"):
-        arrays = {"log_likelihood": np.log(p[np.arange(len(p)), labels]), "posterior_predictive": replicated}
+        log_likelihood = np.log(p[np.arange(len(p)), left_out.labels])
     tree = draws.tree(draws.thinned(p.shape[2]))
-    for name, values in arrays.items():
-        tree[name] = group({"y": (["row"], values.T.reshape(draws.shape[0], -1, len(p)))}, {})
-    tree["observed_data"] = xr.Dataset({"y": ("row", labels)}, coords={"row": np.arange(len(p))})
-    return tree
+    return with_row_groups(tree, left_out.labels, log_likelihood.T, replicates.T, np.arange(len(p)))

@@ -1,20 +1,26 @@
 """Figures of a fitted Naive Bayes classifier."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from scipy.special import betaincinv
 
 from howsure.core.errors import InputError
 from howsure.figures.posterior import intervals
 from howsure.figures.style import CLASS_COLOURS, COLOURS, INK, MARKERS, finish, label, new_figure
-from howsure.naive_bayes.numeric import Count, Numeric
+from howsure.naive_bayes.scores import predicted_class
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from howsure.inference.elpd import LeaveOneOut
+    from howsure.naive_bayes.estimator import NaiveBayes
+    from howsure.naive_bayes.explain import Explanation
 
 
-def _heatmap(table: pd.DataFrame, shade: np.ndarray, texts: np.ndarray) -> tuple[Figure, Any]:
+def _heatmap(table: pd.DataFrame, shade: np.ndarray, texts: np.ndarray) -> tuple["Figure", Any]:
     figure, (axis,) = new_figure(height=1.5 + 0.29 * len(table))
     axis.imshow(shade, cmap="Blues", vmin=0, vmax=1.15, aspect="auto", interpolation="nearest")
     for (row, column), text in np.ndenumerate(texts):
@@ -37,7 +43,7 @@ def _heatmap(table: pd.DataFrame, shade: np.ndarray, texts: np.ndarray) -> tuple
     return figure, axis
 
 
-def confusion(loo: Any) -> Figure:
+def confusion(loo: "LeaveOneOut") -> "Figure":
     """Held-out counts of true against predicted class, for the twenty largest classes."""
     kept = np.sort(np.argsort(-loo.confusion.sum(axis=1).to_numpy(), kind="stable")[:20])
     table = loo.confusion.iloc[kept, kept]
@@ -47,14 +53,14 @@ def confusion(loo: Any) -> Figure:
     return finish(figure)
 
 
-def dependence(strengths: pd.DataFrame) -> Figure:
+def dependence(strengths: pd.DataFrame) -> "Figure":
     """A square table of strengths from 0 to 1."""
     table = strengths.iloc[1:, :-1].where(np.tri(len(strengths) - 1, dtype=bool))
     texts = table.map(lambda value: "" if np.isnan(value) else f"{value:.2f}").to_numpy()
     return finish(_heatmap(table, table.to_numpy(), texts)[0])
 
 
-def calibration(curves: Mapping[str, pd.DataFrame]) -> Figure:
+def calibration(curves: Mapping[str, pd.DataFrame]) -> "Figure":
     """How often the predicted class was right against its stated probability, for each method's `loo.calibration`."""
     figure, (axis,) = new_figure(height=3.0)
     axis.axline((1, 1), slope=1, color=COLOURS["prior"], lw=0.8)
@@ -67,7 +73,7 @@ def calibration(curves: Mapping[str, pd.DataFrame]) -> Figure:
     return finish(figure)
 
 
-def explanation(result: Any, most: int = 15) -> Figure:
+def explanation(result: "Explanation", most: int = 15) -> "Figure":
     """The terms of `explain`. Those beyond `most` are summed into one."""
     terms = result.table[(result.table["evidence"] != 0) | (result.table["upper"] != 0)]  # empty cells say nothing
     table = terms.head(most)
@@ -80,11 +86,11 @@ def explanation(result: Any, most: int = 15) -> Figure:
     return intervals(table.rename(columns={"evidence": result.method}), title, 0, f"{result.ci_prob:.0%} interval")
 
 
-def probabilities(fit: Any, X: pd.DataFrame, beside: Sequence[Any] = ()) -> Figure:
+def probabilities(fit: "NaiveBayes", X: pd.DataFrame, beside: Sequence["NaiveBayes"] = ()) -> "Figure":
     """Each row's probability of its predicted class, with the interval, and other fits' answers beside it."""
     table, rows = fit.predict_table(X), np.arange(len(X))
-    best = table.filter(regex=r"^p\[").to_numpy().argmax(axis=1)
-    columns = {side: table.filter(regex=rf"^{side}\[").to_numpy()[rows, best] for side in ("lower", "upper")}
+    best, own = predicted_class(table)
+    columns = {side: own[side].to_numpy() for side in ("lower", "upper")}
     columns |= {each.settings_.label: each.predict_proba(X)[rows, best] for each in (fit, *beside)}
     names = [f"row {row}: {name}" for row, name in table["prediction"].items()]
     return intervals(
@@ -95,30 +101,29 @@ def probabilities(fit: Any, X: pd.DataFrame, beside: Sequence[Any] = ()) -> Figu
     )
 
 
-def feature_densities(fit: Any, names: Sequence[str] | None = None) -> Figure:
+def feature_densities(fit: "NaiveBayes", names: Sequence[str] | None = None) -> "Figure":
     """Numeric features' histograms in the largest classes, under the fitted densities."""
-    families = {name: family for family in fit.state_.families if isinstance(family, Numeric) for name in family.names}
-    names = [name for name in names or families if name in families][:6]
+    blocks = {name: block for block in fit.spec_.blocks if block.has_shape for name in block.columns}
+    names = [name for name in names or blocks if name in blocks][:6]
     if not names:
         raise InputError("The fit has no such gaussian or count feature to plot.")
-    tally, (figure, axes) = fit.state_.tally, new_figure(len(names), 2 if len(names) == 4 else 3, 2.1)
+    tally, (figure, axes) = fit.spec_.tally, new_figure(len(names), 2 if len(names) == 4 else 3, 2.1)
     values = fit.draws_.subset(100)
     for axis, name in zip(axes, names):
-        family, x = families[name], tally.sample[name].to_numpy()
+        block, x = blocks[name], tally.sample[name].to_numpy()
         low, high = np.nanquantile(x, [0.002, 0.998])
         step = max(1, np.ceil((high - low) / 30)) if np.nanmax(x % 1) == 0 else (high - low) / 25 or 1
         edges = np.arange(np.floor(low) - 0.5 if np.nanmax(x % 1) == 0 else low, high + step, step)
         grid = np.linspace(edges[0], edges[-1], 120)
-        grid = np.unique(grid.round().clip(0)) if isinstance(family, Count) else grid
         for colour, k in zip(CLASS_COLOURS[:4], np.sort(np.argsort(-tally.weights, kind="stable")[:4])):
             own = (tally.marks["label"] == k).to_numpy() & ~np.isnan(x)
             weights = tally.marks["weight"].to_numpy()[own]
             heights = np.histogram(x[own], edges, weights=weights)[0] / max(weights.sum() * step, 1e-300)
             axis.stairs(heights, edges, fill=True, color=colour, alpha=0.25)
-            drawn = {variable: values[variable][:, k, family.names.index(name), None] for variable in family.dims}
-            with np.errstate(all="ignore"):
-                density = np.exp(family.density(drawn, grid).clip(max=50)).mean(axis=0)
-            axis.plot(grid, density, color=colour, label=label(fit.state_.classes[k], 22))
+            at, log_density = block.fitted_density(values, name, k, grid)
+            axis.plot(
+                at, np.exp(log_density.clip(max=50)).mean(axis=0), color=colour, label=label(fit.spec_.classes[k], 22)
+            )
         axis.set(xlabel=label(name), yticks=[])
         axis.spines["left"].set_visible(False)
     return finish(figure)

@@ -1,5 +1,6 @@
 """Class probabilities, their intervals and each feature's evidence, in chunks of rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +13,12 @@ from scipy.special import entr
 from howsure.core.arithmetic import log_mean_exp, log_sum_exp, sorted_quantiles
 from howsure.core.draws import Draws
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
-from howsure.naive_bayes.dirichlet import Dirichlet
-from howsure.naive_bayes.family import Family, LeftOut, Values
-from howsure.naive_bayes.state import NBState
-from howsure.tables import frames
+from howsure.inference.importance import smoothed_weights
+from howsure.naive_bayes.blocks.base import Block, LeftOut, Values
+from howsure.naive_bayes.spec import Spec
 
-DRAWS = 1000
+DRAWS = 1000  # behind an interval
+_MOST_REDRAWN, _LEAST_DRAWS = 5e7, 200  # a huge vocabulary is drawn again for each call, so it gets fewer
 _WEIGHT_DRAWS = 100  # of the calibration weights, in a class probability
 
 
@@ -26,67 +27,77 @@ def normalised(joint: np.ndarray) -> np.ndarray:
     return joint - np.nan_to_num(log_sum_exp(joint, 1, keepdims=True), neginf=0)
 
 
-def weighted(log_share: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Log probabilities averaged over (S, F) draws of the features' weights."""
+def by_weight_draw(log_share: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n, K, S) log probabilities, for (S, T) draws of the terms' weights."""
+    ruled_out = np.isneginf(evidence)  # by a point estimate, and so at any weight
+    if ruled_out.any():
+        log_share, evidence = np.where(ruled_out.any(axis=2), -np.inf, log_share), np.where(ruled_out, 0, evidence)
     logits = (evidence.reshape(-1, evidence.shape[2]) @ weights.T).reshape(*evidence.shape[:2], len(weights))
-    return log_mean_exp(normalised(log_share[..., None] + logits))
+    return normalised(log_share[..., None] + logits)
+
+
+def weighted(log_share: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Log probabilities averaged over the draws of the weights."""
+    return log_mean_exp(by_weight_draw(log_share, evidence, weights))
 
 
 @dataclass
 class Predictor:
-    state: NBState
+    spec: Spec
     draws: Callable[[], Draws]  # called only when no closed form serves
     cores: int | None
 
     @cached_property
     def values(self) -> Values:
-        large = sum(f.counts.size for f in self.state.families if isinstance(f, Dirichlet) and not f.dims)
-        return self.draws().subset(int(np.clip(5e7 / (large + 1), 200, DRAWS)))
+        redrawn = sum(
+            math.prod(array.shape) for block in self.spec.blocks for _, array in block.unstored(1, 1).values()
+        )
+        return self.draws().subset(int(np.clip(_MOST_REDRAWN / (redrawn + 1), _LEAST_DRAWS, DRAWS)))
 
     @cached_property
     def log_share(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.log(self.state.shares.probabilities()[0])
+            return np.log(self.spec.shares.probabilities()[0])
 
     def weight_draws(self, count: int | None = None) -> np.ndarray:
-        """(S, F) calibration weights; ones without calibration. With `count`, one for each posterior draw."""
-        if self.state.calibration is None:
-            return np.ones((count or 1, len(self.state.features)))
-        weights = self.state.calibration.draws.subset(count or _WEIGHT_DRAWS)["weight"]
+        """(S, T) calibration weights; ones without calibration. With `count`, one for each posterior draw."""
+        if self.spec.weights is None:
+            return np.ones((count or 1, len(self.spec.terms)))
+        weights = self.spec.weights.draws.subset(count or _WEIGHT_DRAWS)["weight"]
         return weights[np.arange(count or len(weights)) % len(weights)]
 
     def over_rows[R](self, frame: pd.DataFrame, cells: float, work: Callable[[list[Any], slice], R]) -> list[R]:
-        """Apply `work` to each family's data for a slice of rows, given the array cells that one row needs."""
-        data = [family.encode(frame) for family in self.state.families]
-        if any(not family.conjugate for family in self.state.families):
-            cells += len(self.state.classes) * len(self.state.features) * len(self.values["class_share"])
+        """Apply `work` to each block's data for a slice of rows, given the array cells that one row needs."""
+        data = [block.encode(frame) for block in self.spec.blocks]
+        if not self.spec.is_conjugate:
+            cells += len(self.spec.classes) * len(self.spec.terms) * len(self.values["class_share"])
         parts = chunks(len(frame), BATCH_CELLS / cells)
         return thread_map(lambda rows: work([matrix[rows] for matrix in data], rows), parts, self.cores)
 
-    def _family_evidence(self, family: Family, data: Any) -> np.ndarray:
-        return family.evidence(data) if family.conjugate else log_mean_exp(family.by_feature(self.values, data))
+    def _block_evidence(self, block: Block, data: Any) -> np.ndarray:
+        return block.evidence(data) if block.conjugate else log_mean_exp(block.by_term(self.values, data))
 
     def evidence(self, data: list[Any], rows: int) -> np.ndarray:
-        """(n, K, F). The posterior factorises over features, so each one's draws can be averaged alone."""
-        parts = [self._family_evidence(family, part) for family, part in zip(self.state.families, data)]
+        """(n, K, T). The posterior factorises over features, so each one's draws can be averaged alone."""
+        parts = [self._block_evidence(block, part) for block, part in zip(self.spec.blocks, data)]
         return np.concatenate([np.empty((rows, len(self.log_share), 0)), *parts], axis=2)
 
     def log_proba(self, frame: pd.DataFrame) -> np.ndarray:
         """-inf throughout a row that a point estimate finds impossible in every class."""
-        classes, features = len(self.log_share), len(self.state.features) + 1
+        classes, features = len(self.log_share), len(self.spec.terms) + 1
         weights = self.weight_draws()
 
         def plain(data: list[Any], rows: slice) -> np.ndarray:
             joint = np.empty((classes, rows.stop - rows.start)).T  # classes far apart: sums over them run along rows
             joint[:] = self.log_share
-            for family, part in zip(self.state.families, data):
-                joint += family.total(part) if family.conjugate else self._family_evidence(family, part).sum(axis=2)
+            for block, part in zip(self.spec.blocks, data):
+                joint += block.total(part) if block.conjugate else self._block_evidence(block, part).sum(axis=2)
             return normalised(joint)
 
         def calibrated(data: list[Any], rows: slice) -> np.ndarray:
             return weighted(self.log_share, self.evidence(data, rows.stop - rows.start), weights)
 
-        if self.state.calibration is None:
+        if self.spec.weights is None:
             return np.concatenate(self.over_rows(frame, features * (4 + classes / 4), plain))
         return np.concatenate(self.over_rows(frame, classes * (features + len(weights)), calibrated))
 
@@ -97,29 +108,27 @@ class Predictor:
             out = LeftOut(left_out.labels[rows], left_out.weights[rows])
             own = np.arange(len(out.labels)), out.labels
             parts, pareto_k = [np.empty((len(out.labels), len(self.log_share), 0))], np.zeros(len(out.labels))
-            for family, part in zip(self.state.families, data):
-                if family.conjugate:
-                    parts.append(family.evidence(part, out))
+            for block, part in zip(self.spec.blocks, data):
+                if block.conjugate:
+                    parts.append(block.evidence(part, out))
                     continue
-                from howsure.inference.elpd import smoothed_weights
-
-                each = family.by_feature(self.values, part)
+                each = block.by_term(self.values, part)
                 log_weights, k = smoothed_weights(out.weights * each[own].sum(axis=1).T)
                 parts.append(log_mean_exp(each))
                 parts[-1][own] = log_sum_exp(each[own] + log_weights.T[:, None], -1)
                 pareto_k = np.maximum(pareto_k, k)
             return np.concatenate(parts, axis=2), pareto_k
 
-        evidence, pareto_k = zip(*self.over_rows(frame, len(self.log_share) * (len(self.state.features) + 20), work))
+        evidence, pareto_k = zip(*self.over_rows(frame, len(self.log_share) * (len(self.spec.terms) + 20), work))
         return np.concatenate(evidence), np.concatenate(pareto_k)
 
     def over_draws[R](self, frame: pd.DataFrame, work: Callable[[np.ndarray], R]) -> list[R]:
         """Apply `work` to chunks of p(class | x, draw), shaped (n, K, S)."""
-        if self.state.estimate != "predictive":
+        if self.spec.estimate != "predictive":
             return [work(np.exp(self.log_proba(frame))[..., None])]
         shares = np.log(self.values["class_share"]).T
-        weights, ends = self.weight_draws(shares.shape[1]), np.cumsum([len(f.names) for f in self.state.families])
-        terms = [f.summed(self.values, w) for f, w in zip(self.state.families, np.split(weights, ends, axis=1))]
+        weights, ends = self.weight_draws(shares.shape[1]), np.cumsum([len(f.terms) for f in self.spec.blocks])
+        terms = [f.summed(self.values, w) for f, w in zip(self.spec.blocks, np.split(weights, ends, axis=1))]
 
         def chunk(data: list[Any], rows: slice) -> R:
             logits = terms[0](data[0]) if terms else np.zeros((rows.stop - rows.start, *shares.shape))
@@ -132,17 +141,14 @@ class Predictor:
             return work(p)
 
         # A large Dirichlet is drawn again for each chunk, so there the chunks are large.
-        return self.over_rows(frame, shares.size / (1 if all(f.dims for f in self.state.families) else 5), chunk)
+        return self.over_rows(frame, shares.size / (1 if all(f.dims for f in self.spec.blocks) else 5), chunk)
 
     def notes(self, frame: pd.DataFrame) -> np.ndarray:
-        """Each row's unseen levels, every one preceded by "; "."""
+        """Each row's notes, every one preceded by "; "."""
         notes = np.full(len(frame), "", dtype=object)
-        for family in self.state.families:
-            if isinstance(family, Dirichlet) and not family.is_text:
-                for name, levels in zip(family.names, family.levels):
-                    unseen = frames.level_codes(frame[name], levels) == frames.UNSEEN
-                    texts = [f"; unseen level of {name}: {frames.label_text(value)}" for value in frame[name][unseen]]
-                    notes[unseen] += np.array(texts, dtype=object)
+        for block in self.spec.blocks:
+            for rows, texts in block.notes(frame):
+                notes[rows] += np.array([f"; {text}" for text in texts], dtype=object)
         return notes
 
     def uncertainty(self, frame: pd.DataFrame, tails: tuple[float, float]) -> list[np.ndarray]:
@@ -150,7 +156,9 @@ class Predictor:
 
         def summarise(p: np.ndarray) -> list[np.ndarray]:
             aleatoric = -np.einsum("nks,nks->n", p, np.log(np.maximum(p, 1e-300))) / p.shape[2] + 0.0
-            epistemic = np.maximum(entr(p.mean(axis=2)).sum(axis=1) - aleatoric, 0) * (p.shape[2] > 1)
+            epistemic = np.zeros(len(p))
+            if p.shape[2] > 1:
+                epistemic = np.maximum(entr(p.mean(axis=2)).sum(axis=1) - aleatoric, 0)
             p.sort(axis=2)
             return [*sorted_quantiles(p, tails), aleatoric, epistemic]
 

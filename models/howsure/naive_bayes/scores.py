@@ -11,8 +11,10 @@ def calibration_curve(proba: np.ndarray, labels: np.ndarray, weights: np.ndarray
     merged, gathered, least = np.zeros(9, dtype=int), 0.0, min(20, weights.sum() / 3)
     for index, size in enumerate(np.bincount(bins, weights, 9)[:-1]):  # a bin with few rows joins the next
         gathered += size
-        merged[index + 1] = merged[index] + (gathered >= least)
-        gathered *= gathered < least
+        merged[index + 1] = merged[index]
+        if gathered >= least:
+            merged[index + 1] += 1
+            gathered = 0.0
     bins = merged[bins]
     rows = np.bincount(bins, weights)
     used = rows > 0
@@ -48,3 +50,10 @@ def class_tables(
         ),
         "calibration": calibration_curve(np.exp(log_proba), labels, weights),
     }
+
+
+def predicted_class(table: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """From `predict_table`: each row's most probable class, and that class's `p`, `lower` and `upper`."""
+    parts = {part: table.filter(regex=rf"^{part}\[").to_numpy() for part in ("p", "lower", "upper")}
+    best = parts["p"].argmax(axis=1)
+    return best, pd.DataFrame({part: values[np.arange(len(best)), best] for part, values in parts.items()}, table.index)

@@ -4,16 +4,19 @@ Within a class, each feature becomes standardised columns: its ranks, or one ind
 cross-products of two features then sum to Spearman's r², η² or χ² per row, whichever the pairing calls for.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from howsure.core.errors import listed
-from howsure.core.finding import Finding, Picture, count, judged
-from howsure.core.streams import Stream
-from howsure.naive_bayes.loo import unit_rows
+from howsure.core.finding import Finding, Picture, judged
+from howsure.core.wording import count
+from howsure.naive_bayes import plots
+
+if TYPE_CHECKING:
+    from howsure.naive_bayes.estimator import NaiveBayes
 
 MOST_ROWS, MOST_FEATURES, _MOST_LEVELS = 5000, 250, 12
 STRONG, _DISCOVERY_RATE = 0.3, 0.05
@@ -56,7 +59,7 @@ def pair_table(frame: pd.DataFrame, labels: np.ndarray, categorical: list[bool])
         rows = np.where(both > 2, both - 1, 0)
         squares = np.add.reduceat(np.add.reduceat((Z.T @ Z) ** 2, starts, axis=0), starts, axis=1)
         statistic += squares * rows / np.maximum(both, 1) ** 2
-        freedom += np.multiply.outer(degrees, degrees) * (rows > 0)
+        freedom += np.where(rows > 0, np.multiply.outer(degrees, degrees), 0)
         most += np.minimum.outer(degrees, degrees).clip(1) * rows
     a, b = np.triu_indices(len(X), 1)
     statistic, freedom, most = statistic[a, b], freedom[a, b], most[a, b]
@@ -66,17 +69,15 @@ def pair_table(frame: pd.DataFrame, labels: np.ndarray, categorical: list[bool])
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
-def independence(fit: Any, order: list[str]) -> Finding:
+def independence(fit: "NaiveBayes") -> Finding:
     from scipy.stats import false_discovery_control
 
-    from howsure import plots
-
     kinds = fit.table_.kinds
-    names = [name for name in order if kinds[name] != "text"]
+    names = [name for name in fit._review.order if kinds[name] != "text"]
     words = " Words within a text are not tested; they always depend on each other." if "text" in kinds.values() else ""
     if len(names) < 2:
         return Finding("independence", "not applicable", "There is no pair of features to test." + words)
-    frame, labels = unit_rows(fit.state_, MOST_ROWS, fit.settings_.rng(Stream.INDEPENDENCE_CHECK))
+    frame, labels = fit._review.some_rows(MOST_ROWS)
     checked = names[:MOST_FEATURES]
     table = pair_table(frame[checked], labels, [kinds[name] == "categorical" for name in checked])
     # A copy of a column stands out even in a table too small for the correction.
@@ -92,8 +93,8 @@ def independence(fit: Any, order: list[str]) -> Finding:
         )
     if len(checked) < len(names):
         text += f" The {len(checked)} most telling of {len(names):,} features were checked."
-    if len(frame) < fit.state_.tally.weights.sum() - 1:
-        text += f" The check used a seeded sample of {len(frame):,} rows."
+    if len(frame) < fit.spec_.tally.weights.sum() - 1:
+        text += f" The check used a sample of {len(frame):,} rows."
     top = list(dict.fromkeys(table[["first", "second"]].head(100).to_numpy().ravel()))[:10]
     square = table.pivot(index="first", columns="second", values="strength").reindex(index=top, columns=top)
     caption = (
@@ -102,14 +103,14 @@ def independence(fit: Any, order: list[str]) -> Finding:
     )
     figures = [
         Picture(
-            plots.dependence(square.combine_first(square.T).loc[top, top]),
+            lambda: plots.dependence(square.combine_first(square.T).loc[top, top]),
             "Strength of dependence for each pair",
             caption,
         )
     ]
-    if fit.state_.calibration is not None and len(flagged):
+    if fit.spec_.weights is not None and len(flagged):
         return Finding(
             "independence", "info", text + " The calibration weights correct for it." + words, figures=figures
         )
     advice = "Pass --calibrate to weigh down shared evidence, or drop one of each pair with --ignore."
-    return judged("independence", not len(flagged), text + words, advice, figures=figures * (len(top) > 2))
+    return judged("independence", not len(flagged), text + words, advice, figures=figures if len(top) > 2 else [])

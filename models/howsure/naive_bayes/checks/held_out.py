@@ -1,0 +1,112 @@
+"""Checks that read each row's prediction from the other rows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from howsure.core.errors import listed
+from howsure.core.finding import Finding, Picture, judged
+from howsure.core.wording import count, either, number
+from howsure.figures import posterior as figures
+from howsure.naive_bayes import plots
+
+if TYPE_CHECKING:
+    from howsure.naive_bayes.estimator import NaiveBayes
+
+_CHANCE_SDS, _MATTERS = 3, 1.25  # a difference must exceed this many sds, and this ratio
+_SMALL_CLASS = 5
+
+
+def performance(fit: "NaiveBayes") -> Finding:
+    loo = fit.loo()
+    sizes = loo.per_class["rows"] / loo.per_class["rows"].sum()
+    baseline, rows = (
+        float(-np.sum(sizes[sizes > 0] * np.log(sizes[sizes > 0]))),
+        count(loo.table["weight"].sum(), "row"),
+    )
+    rows = f"a sample of {rows}" if len(loo.table) < loo.total_rows else rows
+    text = (
+        f"Leaving out each of {rows} in turn, it is right on {loo.accuracy:.1%}, against "
+        f"{sizes.max():.1%} for always naming "
+        f"the commonest class. Its log loss is {number(loo.log_loss)}, against "
+        f"{number(baseline)} from the class shares alone."
+    )
+    if loo.infinite_losses:
+        text += f" It gave probability 0 to the true class of {count(loo.infinite_losses, 'row')}."
+    text += loo.caveats
+    if small := [name for name, size in zip(fit.spec_.classes, fit.spec_.tally.weights) if size < _SMALL_CLASS]:
+        text += f"\n\nWith fewer than {_SMALL_CLASS} rows, the priors largely decide for: {listed(small, 6)}."
+    caption = (
+        "Held-out predictions: each row is a true class, and is shaded by its own shares. Counts "
+        "off the diagonal are mistakes."
+    )
+    advice = "The probabilities are no better than the class shares. " + either(
+        None if fit.spec_.weights else "try --calibrate", "add telling columns"
+    )
+    if loo.infinite_losses:
+        advice = "Use --method sample, which never rules a class out."
+    pictures = [Picture(lambda: plots.confusion(loo), "The confusion matrix", caption)]
+    note = (
+        "Precision: of the rows predicted as a class, the share that are. Recall: of a class's rows, the share found."
+    )
+    table = loo.per_class.sort_values("rows", ascending=False, kind="stable")
+    return judged(
+        "held-out performance", loo.log_loss < baseline, text, advice, table=table, table_note=note, figures=pictures
+    )
+
+
+def calibration(fit: "NaiveBayes") -> Finding:
+    is_calibrated, plain = fit.spec_.weights is not None, fit.loo(calibrate=False)
+    loos = {fit.settings_.label: plain, "calibrated": fit.loo(calibrate=True)}
+    own, other = loos["calibrated" if is_calibrated else fit.settings_.label], loos["calibrated"]
+    curve, rows = own.calibration, own.calibration["rows"].sum()
+    stated = np.average(curve["stated"], weights=curve["rows"])
+    errors, expected = rows * (1 - own.accuracy), rows * (1 - stated)
+    # Too many mistakes for the stated confidence, or too few, beyond chance and by enough to matter.
+    beyond_chance = abs(errors - expected) > _CHANCE_SDS * np.sqrt(expected * stated + 1)
+    off = beyond_chance and max(errors, expected) > _MATTERS * min(errors, expected)
+    text = f"On held-out rows its probabilities promise {expected:,.0f} mistakes, and it makes {errors:,.0f}"
+    text += f": it is {'over' if errors > expected else 'under'}confident." if off else "."
+    text += f" Log loss is {number(plain.log_loss)} without calibration and {number(other.log_loss)} with it."
+    gain = plain.log_loss > _MATTERS * other.log_loss and plain.elpd + 2 * plain.se < other.elpd and not is_calibrated
+    caption = (
+        "Points on the diagonal mean that stated probabilities come true; below it, "
+        "overconfidence. Bars are 95% intervals."
+    )
+    pictures = [
+        Picture(
+            lambda: plots.calibration({name: loo.calibration for name, loo in loos.items()}),
+            "Calibration curves",
+            caption,
+        )
+    ]
+    if is_calibrated:
+        weights = (
+            fit.summary().filter(regex=r"^weight\[", axis=0).nlargest(15, "mean").rename(columns={"mean": "calibrated"})
+        )
+        caption = (
+            "The largest weights on features' evidence. Plain Naive Bayes gives each 1; shared or "
+            "misleading evidence gets less."
+        )
+        pictures.append(
+            Picture(
+                lambda: figures.intervals(weights, "weight", 1, f"{fit.settings_.ci_prob:.0%} interval"),
+                "Feature weights",
+                caption,
+            )
+        )
+    table = pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T
+    note = "Leave-one-out scores. The calibration weights behind a row's prediction have not seen that row either."
+    advice = (
+        "Model skewed columns on another scale, or drop them with --ignore." if is_calibrated else "Pass --calibrate."
+    )
+    return judged(
+        "calibration",
+        not (off or gain),
+        text,
+        advice,
+        table=table.rename_axis("variant"),
+        table_note=note,
+        figures=pictures,
+    )
