@@ -1,21 +1,65 @@
-"""The GP's parameters with their priors, and where the search for modes starts."""
+"""The GP's parameters, each with its final prior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from howsure.core.errors import InputError
+from howsure.core.outliers import far_cells
 from howsure.core.priors import Prior, PriorBook, log_normal
 from howsure.gp.covariance import Covariance
 from howsure.gp.inputs import Inputs
-from howsure.inference.space import Parameter, check_scalar_prior
+from howsure.gp.observations.base import Observation
+from howsure.gp.rows import Rows
+from howsure.inference.space import Parameter
+
+
+def _kernel_parameters(
+    covariance: Covariance, inputs: Inputs, rows: int, scale: float
+) -> tuple[list[Parameter], dict[str, Any]]:
+    """With default priors, and the priors that the kernel's expression states."""
+    parameters, stated = [], {}
+    for factor in covariance.factors:
+        items = [inputs.items[j] for j in factor.columns]
+        labels = [item.name for item in items]
+        dim = "input" if labels == inputs.names else f"{factor.name}_input"
+        for name, priors in factor.leaf.default_priors(items, rows).items():
+            by_column = name in factor.leaf.column_parameters
+            parameters.append(Parameter(factor.prefix + name, priors, *((dim, labels) if by_column else (None, None))))
+            if name in factor.leaf.priors:
+                stated[factor.prefix + name] = factor.leaf.priors[name]
+    # A term of a sum may carry nearly all of the variation, or nearly none.
+    amplitude = log_normal(scale / 2, 1.5) if len(covariance.terms) > 1 else log_normal(scale, 1.0)
+    for name, term in zip(covariance.amplitudes, covariance.terms):
+        parameters.append(Parameter(name, [amplitude]))
+        leaves = [covariance.factors[j].leaf for j in term]
+        given = [leaf.priors["amplitude"] for leaf in leaves if "amplitude" in leaf.priors]
+        if len(given) > 1:
+            raise InputError("A product of kernels has one amplitude. State it on one of its factors.")
+        if given:
+            stated[name] = given[0]
+    return parameters, stated
+
+
+def _mean_parameters(mean: str, inputs: Inputs, centre: float, scale: float) -> list[Parameter]:
+    if mean == "zero":
+        return []
+    parameters = [Parameter("intercept", [Prior("Normal", mu=centre, sigma=2 * scale)], positive=False)]
+    if mean == "linear":
+        if not (items := [inputs.items[j] for j in inputs.measured]):
+            raise InputError("A linear mean needs a numeric or date input.")
+        slopes = [Prior("Normal", mu=0, sigma=scale / item.sd) for item in items]
+        parameters.append(Parameter("slope", slopes, "slope_input", [item.name for item in items], positive=False))
+    return parameters
 
 
 def resolve_parameters(
     covariance: Covariance,
     inputs: Inputs,
-    y: np.ndarray,
+    observation: Observation,
+    rows: Rows,
     mean: str,
     priors: Mapping[str, Any] | None,
     keep_priors: bool,
@@ -24,51 +68,26 @@ def resolve_parameters(
 
     Without `keep_priors` (maximum likelihood), only fixed values are kept, and the defaults just scale the search.
     """
-    offset = 0.0 if mean == "zero" else float(y.mean())
-    scale = float(np.sqrt(np.mean((y - offset) ** 2))) or abs(offset) or 1.0
-    # name -> (dim, labels, default priors, the kernel expression's prior)
-    table: dict[str, tuple[str | None, list[str] | None, list[Any], Any]] = {}
-    for factor in covariance.factors:
-        items = [inputs.items[j] for j in factor.columns]
-        labels = [item.name for item in items]
-        dim = "input" if labels == inputs.names else f"{factor.name}_input"
-        for name, defaults in factor.leaf.default_priors(items, len(y)).items():
-            shape = (dim, labels) if name in factor.leaf.column_parameters else (None, None)
-            table[factor.prefix + name] = (*shape, defaults, factor.leaf.priors.get(name))
-    several = len(covariance.terms) > 1
-    for name, term in zip(covariance.amplitudes, covariance.terms):
-        given = [p["amplitude"] for j in term if "amplitude" in (p := covariance.factors[j].leaf.priors)]
-        if len(given) > 1:
-            raise InputError("A product of kernels has one amplitude. State it on one of its factors.")
-        default: Any = log_normal(scale / 2, 1.5) if several else log_normal(scale, 1.0)
-        table[name] = (None, None, [default], given[0] if given else None)
-    noise_scale = float(y.std()) or scale
-    table["noise"] = (None, None, [log_normal(noise_scale / 4, 1.2)], None)
-    table["noise_variance"] = (None, None, [log_normal((noise_scale / 4) ** 2, 2.4)], None)
-    if mean != "zero":
-        table["intercept"] = (None, None, [Prior("Normal", mu=offset, sigma=2 * scale)], None)
-    if mean == "linear":
-        items = [inputs.items[j] for j in inputs.measured]
-        if not items:
-            raise InputError("A linear mean needs a numeric or date input.")
-        defaults = [Prior("Normal", mu=0, sigma=scale / item.sd) for item in items]
-        table["slope"] = ("slope_input", [item.name for item in items], defaults, None)
+    targets = observation.typical_form(rows).targets
+    targets = targets[~far_cells(targets)]
+    centre = 0.0 if mean == "zero" else float(targets.mean())
+    scale = float(np.sqrt(np.mean((targets - centre) ** 2))) or abs(centre) or 1.0
+    defaults, stated = _kernel_parameters(covariance, inputs, len(rows), scale)
+    named = [str(key).strip() for key in priors] if isinstance(priors, Mapping) else []
+    defaults += observation.parameters(float(targets.std()) or scale, named)
+    defaults += _mean_parameters(mean, inputs, centre, scale)
+    book = PriorBook(priors, {p.name: p.labels or () for p in defaults})
 
-    book = PriorBook(priors, {name: entry[1] or () for name, entry in table.items()})
-    on_variance = book.get("noise_variance", None, None) is not None
-    if on_variance and book.get("noise", None, None) is not None:
-        raise InputError("Give a prior for noise or for noise_variance, not both.")
-    del table["noise" if on_variance else "noise_variance"]
-    parameters = []
-    for name, (dim_name, columns, defaults, stated) in table.items():
-        specs = []
-        for j, default in enumerate(defaults):
-            spec = book.get(name, columns[j] if columns else None, default if stated is None else stated)
-            spec = spec[j] if isinstance(spec, list) and len(spec) == len(defaults) else spec
-            specs.append(
-                default if isinstance(spec, Prior) and isinstance(default, Prior) and not keep_priors else spec
-            )
-        parameters.append(Parameter(name, specs, dim_name, columns, positive=name not in ("intercept", "slope")))
-        for label, spec in zip(parameters[-1].element_names(), specs):
-            check_scalar_prior(label, spec, parameters[-1].positive, name.startswith("noise"))
+    def final(parameter: Parameter, j: int) -> Any:
+        default = parameter.priors[j]
+        spec = book.get(
+            parameter.name, parameter.labels[j] if parameter.labels else None, stated.get(parameter.name, default)
+        )
+        if isinstance(spec, list) and len(spec) == len(parameter.priors):
+            return spec[j]
+        return default if isinstance(spec, Prior) and isinstance(default, Prior) and not keep_priors else spec
+
+    parameters = [replace(p, priors=[final(p, j) for j in range(len(p.priors))]) for p in defaults]
+    for parameter in parameters:
+        parameter.check()
     return parameters

@@ -1,16 +1,18 @@
 """A table's columns as the centred numbers that kernels see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from howsure.core.codec import storable
 from howsure.core.errors import InputError
 from howsure.core.limits import check_limit
+from howsure.core.outliers import far_cells
 from howsure.tables import frames
 
+WORKABLE_SIZE = 1e60  # the solvers square variances, which are squares already
 DAYS = {
     "year": 365.2425,
     "month": 365.2425 / 12,
@@ -22,7 +24,6 @@ DAYS = {
 }
 
 
-@storable
 @dataclass
 class Input:
     name: str
@@ -49,6 +50,7 @@ class Input:
             starts = dates.dt.is_month_start & dates.eq(dates.dt.normalize())
             result.unit, result.monthly = unit, unit in ("year", "month") and bool(starts.all())
         x = result.numbers(column)
+        x = x[~far_cells(x)]  # one wrong cell must not set the priors
         result.centre, result.sd = float(x.mean()), float(x.std())
         result.low, result.high = float(x.min() - result.centre), float(x.max() - result.centre)
         result.distinct = len(np.unique(x))
@@ -57,6 +59,13 @@ class Input:
     @property
     def extent(self) -> float:
         return self.high - self.low
+
+    @property
+    def natural_step(self) -> float:
+        """One, one day or one month, in the input's own unit."""
+        if self.unit is None:
+            return 1.0
+        return DAYS["month" if self.monthly else "day"] / DAYS[self.unit]
 
     @property
     def width(self) -> int:
@@ -90,8 +99,12 @@ class Input:
         if self.kind == "categorical":
             return np.array([*self.levels, None], dtype=object)[x.argmax(axis=1)]
         values = x[:, 0] + self.centre
-        if self.kind == "numeric":
-            return values
+        if self.kind == "numeric":  # centring has cost the last digits, which a whole number must get back
+            whole = values.round()
+            return (
+                np.where(np.abs(values - whole) < 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre)), whole, values)
+                + 0.0
+            )
         if not self.monthly:
             return (values * DAYS[str(self.unit)] * 86400e3).round().astype("datetime64[ms]").astype("datetime64[us]")
         months = np.round(values * (12 if self.unit == "year" else 1), 9)
@@ -99,7 +112,6 @@ class Input:
         return start + (end - start) * (months % 1)
 
 
-@storable
 @dataclass
 class Inputs:
     items: list[Input]
@@ -124,6 +136,24 @@ class Inputs:
     def decode(self, X: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({item.name: item.decode(X[:, place]) for item, place in zip(self.items, self.places)})
 
+    def as_numbers(self, X: np.ndarray) -> np.ndarray:
+        """One column for each input, as PyMC gets it: numbers in the user's units, and labels by their position."""
+        columns = [
+            X[:, place].argmax(axis=1) if item.levels else X[:, place.start] + item.centre
+            for item, place in zip(self.items, self.places)
+        ]
+        return np.column_stack(columns).astype(float)
+
+    def from_numbers(self, numbers: Any, concatenate: Callable = np.concatenate, equal: Callable = np.equal) -> Any:
+        """The inverse of `as_numbers`, for an array or, with PyTensor's functions, a tensor."""
+        columns = [
+            equal(numbers[:, j, None], np.arange(item.width)) / np.sqrt(2)
+            if item.levels
+            else numbers[:, j, None] - item.centre
+            for j, item in enumerate(self.items)
+        ]
+        return concatenate(columns, axis=1)
+
     def notes(self, X: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         """For each row, what a reader should know about its prediction."""
         notes = np.full(len(X), "", dtype=object)
@@ -135,7 +165,7 @@ class Inputs:
                     [f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object
                 )
             else:
-                slack = 1e-9 * (item.high - item.low)
+                slack = 1e-9 * item.extent
                 notes[x < item.low - slack] += f"; extrapolation: {item.name} is below the training range"
                 notes[x > item.high + slack] += f"; extrapolation: {item.name} is above the training range"
         return np.array([note[2:] for note in notes], dtype=object)
@@ -155,10 +185,13 @@ def choose_inputs(frame: pd.DataFrame, categorical: set[str], named: set[str]) -
         if kinds[name] == "label":
             levels = frames.factorize(filled)[1]
             problem = frames.label_problem(len(filled), levels) if len(levels) > 1 else "has one value"
-        elif np.nanmin(values := frames.as_numbers(column)) == np.nanmax(values):
-            problem = "has one value"
-        elif frame.shape[1] > 1 and frames.is_numeric_id(name, values):
-            problem = "looks like a row id"
+        else:
+            values = frames.as_numbers(column)
+            frames.require_workable(name, values, WORKABLE_SIZE)
+            if np.nanmin(values) == np.nanmax(values):
+                problem = "has one value"
+            elif frame.shape[1] > 1 and frames.is_numeric_id(name, values):
+                problem = "looks like a row id"
         if problem and (problem == "has one value" or name not in named | categorical):
             left_out[name] = problem
             del kinds[name]

@@ -8,10 +8,11 @@ from howsure.gp.solvers.exact import Solver
 from howsure.inference.space import Parameter, Theta, count_of, pick
 
 MEAN_PARAMETERS = ("intercept", "slope")
+_MOST_KEPT_CELLS, _CELLS_PER_ENTRY = 20_000_000, 40  # Gram matrices are kept so that β needs no second factorisation
 
 
-def contrast_vector(theta: Theta, offset: float) -> np.ndarray:
-    """c = (1, -β) for each draw, with the intercept measured from the target's offset."""
+def combination(theta: Theta, offset: float) -> np.ndarray:
+    """c = (1, -β) for each draw, which combines T's rows into residuals. The intercept is less the offset."""
     c = np.hstack([np.ones((count_of(theta), 1)), *(-theta[name] for name in MEAN_PARAMETERS if name in theta)])
     c[:, 1:2] += offset
     return c
@@ -20,19 +21,19 @@ def contrast_vector(theta: Theta, offset: float) -> np.ndarray:
 class Marginal:
     """log p(y | all parameters): the likelihood in `model_`."""
 
-    def __init__(self, solver: Solver, offset: float) -> None:
-        self.solver, self.offset, self.cells = solver, offset, solver.size**2
+    def __init__(self, solver: Solver) -> None:
+        self.solver, self.offset, self.cells = solver, solver.problem.offset, solver.size**2
 
     def values(self, theta: Theta) -> np.ndarray:
         logdet, gram = self.solver.grams(theta)
-        c = contrast_vector(theta, self.offset)
+        c = combination(theta, self.offset)
         return -0.5 * (logdet + np.einsum("si,sij,sj->s", c, gram, c))
 
     def gradient(self, theta: Theta) -> tuple[float, Theta]:
         logdet, gram, pullback = self.solver.grams_with_gradient(theta)
         if np.isnan(logdet[0]):
             return -np.inf, {}
-        c = contrast_vector(theta, self.offset)[0]
+        c = combination(theta, self.offset)[0]
         pull = gram[0] @ c
         return -0.5 * (logdet[0] + c @ pull), pullback(np.outer(c, c)) | {"intercept": pull[1:2], "slope": pull[2:]}
 
@@ -43,11 +44,12 @@ class Collapsed:
     Given the kernel, β is exactly Normal. Drawing it afterwards spares the samplers a funnel against the amplitude.
     """
 
-    def __init__(self, solver: Solver, offset: float, mean: list[Parameter], method: str) -> None:
-        self.solver, self.offset, self.cells, self.mean = solver, offset, solver.size**2, mean
+    def __init__(self, solver: Solver, mean: list[Parameter], method: str) -> None:
+        self.solver, self.offset, self.cells, self.mean = solver, solver.problem.offset, solver.size**2, mean
         self.integrate = method in ("sample", "nuts")
         priors = [prior for parameter in mean for prior in parameter.priors]
-        self.centre = np.array([prior["mu"] for prior in priors]) - offset * (np.arange(len(priors)) == 0)
+        self.centre = np.array([prior["mu"] for prior in priors])
+        self.centre[0] -= self.offset
         self.scale = np.array([prior["sigma"] for prior in priors])
         # β = centre + scale b with standard normal b, so c = basis @ (1, b).
         self.basis = np.diag(np.r_[1, -self.scale])
@@ -74,10 +76,12 @@ class Collapsed:
         return [row.tobytes() for row in np.hstack(list(theta.values()))]
 
     def _value(self, theta: Theta, logdet: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if gram[0].size * len(self._grams) < 20_000_000:
+        if (gram[0].size + _CELLS_PER_ENTRY) * len(self._grams) < _MOST_KEPT_CELLS:
             self._grams.update(zip(self._keys(theta), gram))
         mean, precision, quadratic = self._posterior(gram)
-        return -0.5 * (logdet + quadratic + self.integrate * np.linalg.slogdet(precision)[1]), mean, precision
+        if self.integrate:
+            quadratic = quadratic + np.linalg.slogdet(precision)[1]
+        return -0.5 * (logdet + quadratic), mean, precision
 
     def values(self, theta: Theta) -> np.ndarray:
         return self._value(theta, *self.solver.grams(theta))[0]

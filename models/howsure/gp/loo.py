@@ -2,79 +2,82 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, ndtr
 
-from howsure.core.draws import Draws, group
-from howsure.core.settings import Settings
+from howsure.core.arithmetic import log_mean_exp, some_positions
+from howsure.core.draws import Draws
 from howsure.core.streams import Stream
-from howsure.gp.prediction import normal_log_density, over_draws
-from howsure.gp.state import GPState
-from howsure.inference.elpd import LeaveOneOut, smoothed_weights
+from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.prediction import Predictor
+from howsure.gp.spec import Spec
+from howsure.inference.importance import smoothed_weights
+from howsure.inference.row_groups import with_row_groups
 from howsure.inference.space import as_theta
 
-MOST_ROWS = 2000
+if TYPE_CHECKING:
+    from howsure.inference.elpd import LeaveOneOut
+
+MOST_ROWS = 2000  # of a table that is too large for the exact solver
+
+
+def _affordable_draws(rows: int, solver_size: int) -> int:
+    """Each costs a factorisation and an inverse. Few rows need many draws, since one row then moves the posterior."""
+    if rows <= 150:
+        return 4000
+    if max(solver_size, rows / 2) <= 600:
+        return 1000
+    return 400 if solver_size <= 1100 else 200
 
 
 @dataclass
 class Conditionals:
-    """y given the other rows is Normal(y - residual, variance), for each kept draw and scored row."""
+    """Each scored row's target given the other rows, for each kept draw."""
 
     draws: Draws
     most_draws: int
-    rows: np.ndarray
+    positions: np.ndarray  # in the user's table
+    X: np.ndarray
     y: np.ndarray
-    residuals: np.ndarray
-    variances: np.ndarray
+    belief: Mixture
 
     @classmethod
-    def of(cls, state: GPState, draws: Draws, settings: Settings) -> "Conditionals":
-        rows, size = np.arange(len(state.y)), state.solver.size
-        if state.approximation is not None and len(rows) > MOST_ROWS:
-            rows = np.sort(settings.rng(Stream.SCORED_ROWS).choice(rows, MOST_ROWS, replace=False))
-        most = 4000 if len(rows) <= 150 else 1000 if max(size, len(rows) / 2) <= 600 else 400 if size <= 1100 else 200
-        theta = as_theta(draws.subset(most))
-        parts = over_draws(state.solver.conditionals(rows), state, theta, len(rows), settings.cores)
-        return cls(draws, most, state.positions[rows], state.y[rows], *parts)
+    def of(cls, spec: Spec, draws: Draws, cores: int | None) -> "Conditionals":
+        most_rows = len(spec.rows) if spec.approximation is None else MOST_ROWS
+        at = some_positions(len(spec.rows), most_rows, Stream.SCORED_ROWS.same_for_all())
+        most, rows = _affordable_draws(len(at), spec.solver.size), spec.rows[at]
+        predictor = Predictor(spec, as_theta(draws.subset(most)), cores)
+        residuals, variances = predictor.over_draws(spec.solver.conditionals(at), len(at))
+        form = spec.solver.form(predictor.theta)
+        noise = spec.solver.noise(predictor.theta)[:, None] + form.variances[..., at]
+        means = spec.solver.problem.offset + form.targets[..., at] - residuals
+        belief = predictor.observed(Normals(means, np.maximum(variances - noise, 0)), rows)
+        return cls(draws, most, spec.positions[at], rows.X, rows.y, belief)
 
     def tree(self, rng: np.random.Generator) -> Any:
-        """The groups on which az.loo, LOO-PIT and the predictive plots are right."""
-        import xarray as xr
-
         tree = self.draws.tree(self.draws.thinned(self.most_draws))
-        replicated = self.y - self.residuals + np.sqrt(self.variances) * rng.standard_normal(self.residuals.shape)
-        arrays = {
-            "log_likelihood": normal_log_density(self.residuals, self.variances),
-            "posterior_predictive": replicated,
-        }
-        for name, values in arrays.items():
-            by_chain = values.reshape(self.draws.shape[0], -1, len(self.y))
-            tree[name] = group({"y": (["row"], by_chain)}, {"row": self.rows})
-        tree["observed_data"] = xr.Dataset({"y": ("row", self.y)}, coords={"row": self.rows})
-        return tree
-
-    def result(self, ci_prob: float, total_rows: int) -> LeaveOneOut:
-        terms = normal_log_density(self.residuals, self.variances)
-        log_weights, pareto_k = smoothed_weights(terms)
-        weights = np.exp(log_weights)
-        residual = np.sum(weights * self.residuals, axis=0)
-        sd = np.sqrt(np.sum(weights * (self.variances + (self.residuals - residual) ** 2), axis=0))
-        pit = np.sum(weights * ndtr(self.residuals / np.sqrt(self.variances)), axis=0)
-        elpd = logsumexp(terms + log_weights, axis=0)
-        table = pd.DataFrame(
-            {"observed": self.y, "mean": self.y - residual, "sd": sd, "pit": pit, "log_density": elpd}, index=self.rows
+        return with_row_groups(
+            tree, self.y, self.belief.log_densities(self.y), self.belief.draw_each(rng), self.positions
         )
+
+    def result(self, ci_prob: float, total_rows: int) -> "LeaveOneOut":
+        from howsure.inference.elpd import LeaveOneOut
+
+        terms = self.belief.log_densities(self.y)
+        log_weights, pareto_k = smoothed_weights(terms)
+        belief = self.belief.weighted(log_weights)
+        mean, pit, elpd = belief.mean(), belief.cdf(self.y), belief.log_density(self.y)
+        columns = {"observed": self.y, "mean": mean, "sd": belief.sd(), "pit": pit, "log_density": elpd}
         scores = {
-            "rmse": float(np.sqrt(np.mean(residual**2))),
+            "rmse": float(np.sqrt(np.mean((self.y - mean) ** 2))),
             "coverage": float(np.mean(np.abs(pit - 0.5) <= ci_prob / 2)),
             "log_density": float(elpd.mean()),
         }
         held_out = self.draws.route not in ("map", "mle")
         if not held_out:
             message = "A point estimate has seen every row, so its leave-one-out score is too good. Use contrast()."
-            warnings.warn(message, stacklevel=4)
-        fitted = logsumexp(terms, axis=0) - np.log(len(terms))
+            warnings.warn(message, stacklevel=5)
+        table, fitted = pd.DataFrame(columns, index=self.positions), log_mean_exp(terms, 0)
         return LeaveOneOut.of(table, elpd, scores, total_rows, len(terms), pareto_k, fitted, held_out=held_out)

@@ -1,140 +1,128 @@
-"""Predictions as a mixture of Normals over hyperparameter draws, in chunks of rows."""
+"""Predictions that mix over hyperparameter draws, in chunks of rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
 
+from howsure.core.limits import check_limit
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.rows import Rows
 from howsure.gp.solvers import lapack
-from howsure.gp.solvers.exact import Terms
-from howsure.gp.state import GPState
+from howsure.gp.solvers.exact import Moments, Terms
+from howsure.gp.spec import Spec
 from howsure.inference.space import Theta, count_of, pick
 
 _CHUNK_CELLS = 2_000_000  # rows times draws held at once
-JOINT_ROWS = 2000
+_CACHED_CELLS = 100_000  # and worked on at once, within the processor's cache
+JOINT_ROWS = 2000  # whose covariance matrix is still quick to factorise for each draw
+COLUMNS = ("mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper")
+VARIANCE_PARTS = ("noise", "function", "hyperparameters")
 
 
-def prediction_draws(state: GPState) -> int:
+def prediction_draws(spec: Spec) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
-    if state.solver.size > 1000 and state.approximation is not None:
+    if spec.solver.size > 1000 and spec.approximation is not None:
         return 24
-    return 400 if len(state.y) <= 300 else 200 if len(state.y) <= 600 else 100
-
-
-def over_draws(
-    compute: Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]],
-    state: GPState,
-    theta: Theta,
-    rows: int,
-    cores: int | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Run a solver's function once for each distinct draw, in batches."""
-    _, first, inverse = np.unique(np.hstack(list(theta.values())), axis=0, return_index=True, return_inverse=True)
-    size = state.solver.size
-    batches = [pick(theta, first[part]) for part in chunks(len(first), BATCH_CELLS / (size * max(size, rows)))]
-    left, right = zip(*thread_map(lambda batch: compute(batch, state.contrast(batch)), batches, cores))
-    return np.vstack(left)[inverse], np.vstack(right)[inverse]
-
-
-def mixture_quantile(means: np.ndarray, variances: np.ndarray, level: float) -> np.ndarray:
-    """For each column, by Newton's method on the probit scale, kept inside a shrinking bracket."""
-    sds, z = np.sqrt(variances), ndtri(level)
-    each = means + z * sds
-    x, low, high = each.mean(axis=0), each.min(axis=0), each.max(axis=0)
-    tolerance, active = 1e-5 * sds.mean(axis=0), np.flatnonzero(high > low)
-    for _ in range(100):
-        if not len(active):
-            break
-        columns = active if len(active) < len(x) else slice(None)
-        standard = (x[active] - means[:, columns]) / sds[:, columns]
-        reached = ndtri(ndtr(standard).mean(axis=0))
-        density = np.mean(np.exp(-0.5 * standard**2) / sds[:, columns], axis=0)
-        low[active] = np.where(reached < z, x[active], low[active])
-        high[active] = np.where(reached < z, high[active], x[active])
-        with np.errstate(all="ignore"):
-            step = (z - reached) * np.exp(-0.5 * reached**2) / density
-        inside = (low[active] <= x[active] + step) & (x[active] + step <= high[active])
-        x[active] = np.where(inside, x[active] + step, (low[active] + high[active]) / 2)
-        done = (inside & (np.abs(step) < tolerance[active])) | (high[active] - low[active] < 1e-5 * tolerance[active])
-        active = active[~done]
-    return x
+    if len(spec.rows) <= 300:
+        return 400
+    return 200 if len(spec.rows) <= 600 else 100
 
 
 @dataclass
 class Predictor:
-    state: GPState
+    spec: Spec
     theta: Theta
     cores: int | None
 
-    def _pieces(
-        self, X: np.ndarray, terms: Terms = None, with_variance: bool = True
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Positions of complete rows, with the curve's mean and variance there for each draw."""
-        complete = np.flatnonzero(~np.isnan(X).any(axis=1))
-        for part in chunks(len(complete), _CHUNK_CELLS / max(count_of(self.theta), 200)):
-            if len(rows := complete[part]):
-                compute = self.state.solver.moments(X[rows], terms, with_variance)
-                means, variances = over_draws(compute, self.state, self.theta, len(rows), self.cores)
-                yield rows, means + self.state.prior_mean(self.theta, X[rows]) * (terms is None), variances
+    def over_draws(self, compute: Moments, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Run a solver's function once for each distinct draw, in batches."""
+        flat = np.hstack(list(self.theta.values()))
+        _, first, inverse = np.unique(flat, axis=0, return_index=True, return_inverse=True)
+        size = self.spec.solver.size
+        batches = [pick(self.theta, first[part]) for part in chunks(len(first), BATCH_CELLS / (size * max(size, rows)))]
+        left, right = zip(*thread_map(lambda batch: compute(batch, self.spec.combination(batch)), batches, self.cores))
+        return np.vstack(left)[inverse], np.vstack(right)[inverse]
 
-    def mean(self, X: np.ndarray) -> np.ndarray:
-        result = np.full(len(X), np.nan)
-        for rows, means, _ in self._pieces(X, with_variance=False):
-            result[rows] = means.mean(axis=0)
+    def latent(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Normals:
+        """The curve on its own scale at complete rows. With `terms`, only those of the kernel and not the mean."""
+        means, variances = self.over_draws(self.spec.solver.moments(X, terms, with_variance), len(X))
+        return Normals(means + self.spec.prior_mean(self.theta, X) if terms is None else means, variances)
+
+    def observed(self, latent: Normals, rows: Rows) -> Mixture:
+        return self.spec.observation.predictive(self.theta, latent, rows, self.spec.solver.noise(self.theta))
+
+    def measurement_variance(self, latent: Normals, rows: Rows) -> np.ndarray:
+        return self.spec.observation.measurement_variance(self.theta, latent, rows, self.spec.solver.noise(self.theta))
+
+    def _chunks(self, rows: Rows) -> Iterator[np.ndarray]:
+        complete = rows.complete
+        parts = chunks(len(complete), _CHUNK_CELLS / max(count_of(self.theta), 200))
+        return (complete[part] for part in parts if len(complete))
+
+    def predictive(self, rows: Rows) -> Mixture:
+        """NaN for a row with an empty input."""
+        check_limit("simulated values", len(rows) * count_of(self.theta), "Use predict_table, or fewer rows.")
+        means, variances = np.full((2, count_of(self.theta), len(rows)), np.nan)
+        for at in self._chunks(rows):
+            means[:, at], variances[:, at] = self.latent(rows.X[at]).moments()
+        return self.observed(Normals(means, variances), rows)
+
+    def mean(self, rows: Rows) -> np.ndarray:
+        result = np.full(len(rows), np.nan)
+        for at in self._chunks(rows):
+            latent = self.latent(rows.X[at], with_variance=not self.spec.observation.has_the_curves_mean)
+            result[at] = self.observed(latent, rows[at]).mean()
         return result
 
-    def table(
-        self, X: np.ndarray, known: np.ndarray, tails: tuple[float, float] | None, terms: Terms = None
-    ) -> dict[str, np.ndarray]:
-        """Without `tails`, no intervals. With `terms`, only those parts of the kernel and not the mean function."""
-        noise = self.state.solver.noise(self.theta)[:, None]
-        names = ["mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper"]
-        result = {
-            name: np.full(len(X), np.nan) for name in [*names, "var_noise", "var_function", "var_hyperparameters"]
-        }
-
-        def fill(piece: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
-            rows, means, variances = piece
-            result["mean"][rows] = means.mean(axis=0)
-            result["var_function"][rows] = variances.mean(axis=0)
-            result["var_hyperparameters"][rows] = means.var(axis=0)
-            result["var_noise"][rows] = noise.mean() + known[rows]
-            for side, level in zip(("lower", "upper"), tails or ()):
-                result[f"curve_{side}"][rows] = mixture_quantile(means, variances, level)
-                result[f"obs_{side}"][rows] = mixture_quantile(means, variances + noise + known[rows], level)
-
-        for rows, means, variances in self._pieces(X, terms):
-            parts = chunks(len(rows), 100_000 / len(means))
-            thread_map(fill, [(rows[part], means[:, part], variances[:, part]) for part in parts], self.cores)
-        result["curve_sd"] = np.sqrt(result["var_function"] + result["var_hyperparameters"])
-        result["obs_sd"] = np.sqrt(result["curve_sd"] ** 2 + result["var_noise"])
+    def log_density(self, rows: Rows) -> np.ndarray:
+        result = np.full(len(rows), np.nan)
+        for at in self._chunks(rows):
+            result[at] = self.observed(self.latent(rows.X[at]), rows[at]).log_density(rows.y[at])
         return result
 
-    def log_density(self, X: np.ndarray, y: np.ndarray, known: np.ndarray) -> np.ndarray:
-        result = np.full(len(X), np.nan)
-        noise = self.state.solver.noise(self.theta)[:, None]
-        for rows, means, variances in self._pieces(X):
-            terms = normal_log_density(y[rows] - means, variances + noise + known[rows])
-            result[rows] = logsumexp(terms, axis=0) - np.log(len(terms))
+    def table(self, rows: Rows, tails: tuple[float, float] | None, terms: Terms = None) -> dict[str, np.ndarray]:
+        """Without `tails`, no intervals. With `terms`, only those of the kernel, on the curve's own scale."""
+        result = {name: np.full(len(rows), np.nan) for name in (*COLUMNS, *VARIANCE_PARTS)}
+
+        def fill(piece: tuple[np.ndarray, Normals]) -> None:
+            at, latent = piece
+            beliefs: dict[str, Mixture] = {"curve": latent}
+            if terms is None:
+                beliefs = {
+                    "curve": self.spec.observation.curve(self.theta, latent),
+                    "obs": self.observed(latent, rows[at]),
+                }
+            parts = {name: belief.variance_parts() for name, belief in beliefs.items()}
+            result["mean"][at] = beliefs.get("obs", latent).mean()
+            result["function"][at], result["hyperparameters"][at] = parts["curve"]
+            for name, belief in beliefs.items():
+                result[f"{name}_sd"][at] = np.sqrt(np.add(*parts[name]))
+                for side, level in zip(("lower", "upper"), tails or ()):
+                    result[f"{name}_{side}"][at] = belief.quantile(level)
+
+        for at in self._chunks(rows):
+            latent = self.latent(rows.X[at], terms)
+            parts = chunks(len(at), _CACHED_CELLS / count_of(self.theta))
+            thread_map(fill, [(at[part], latent.take(part)) for part in parts], self.cores)
+        result["noise"] = result["obs_sd"] ** 2 - result["curve_sd"] ** 2
         return result
 
-    def sample(self, X: np.ndarray, count: int, rng: np.random.Generator, known: np.ndarray | None) -> np.ndarray:
-        """(rows, count) joint draws of the curve, or with `known` variances, of new observations."""
-        result = np.full((len(X), count), np.nan)
-        complete = np.flatnonzero(~np.isnan(X).any(axis=1))
+    def sample(self, rows: Rows, count: int, rng: np.random.Generator, noise: bool) -> np.ndarray:
+        """(rows, count) joint draws of the curve, or with `noise`, of new observations."""
+        check_limit("simulated values", len(rows) * count, "Ask for fewer samples or rows.")
+        result, complete = np.full((len(rows), count), np.nan), rows.complete
         owners = rng.integers(count_of(self.theta), size=count)
-        anchors = X[complete if len(complete) <= JOINT_ROWS else rng.choice(complete, JOINT_ROWS, replace=False)]
+        anchors = rows.X[complete if len(complete) <= JOINT_ROWS else rng.choice(complete, JOINT_ROWS, replace=False)]
 
         def fill(job: tuple[int, np.random.Generator]) -> None:
             draw, stream = job
             theta, columns = pick(self.theta, [draw]), np.flatnonzero(owners == draw)
-            curves = self._curves(theta, anchors, X[complete], len(columns), stream)
-            if known is not None:
-                sds = np.sqrt(self.state.solver.noise(theta) + known[complete])
-                curves += sds[:, None] * stream.standard_normal(curves.shape)
-            result[np.ix_(complete, columns)] = curves
+            curves = self._curves(theta, anchors, rows.X[complete], len(columns), stream)
+            result[np.ix_(complete, columns)] = _in_users_units(
+                self.spec, theta, curves.T, rows[complete], noise, stream
+            ).T
 
         if len(complete):
             draws = np.unique(owners).tolist()
@@ -145,11 +133,11 @@ class Predictor:
         self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw at the anchors that carry the uncertainty, then at every row given those."""
-        covariance = self.state.covariance
-        at = self.state.solver.joint(theta, self.state.contrast(theta))
+        covariance = self.spec.covariance
+        at = self.spec.solver.joint(theta, self.spec.combination(theta))
         V = at(anchors)[1]
         prior = covariance.matrix(theta, anchors, anchors)[0]
-        posterior = (prior - V @ V.T) * self.state.solver.linked(anchors, anchors)
+        posterior = (prior - V @ V.T) * self.spec.solver.linked(anchors, anchors)
         chosen = lapack.pivots(posterior, max(1e-8 * posterior.diagonal().max(), 1e-11 * prior.diagonal().max()))
         root = np.ascontiguousarray(posterior[np.ix_(chosen, chosen)][None])
         if len(chosen):
@@ -158,29 +146,31 @@ class Predictor:
         for rows in chunks(len(X), JOINT_ROWS):
             mean, explained = at(X[rows])
             loads = covariance.matrix(theta, X[rows], anchors[chosen]) - explained @ V[chosen].T
-            loads *= self.state.solver.linked(X[rows], anchors[chosen])
+            loads *= self.spec.solver.linked(X[rows], anchors[chosen])
             loads = (lapack.whiten(root, loads) if len(chosen) else loads)[0]
             left = covariance.variance(theta, X[rows])[0] - np.sum(explained**2, axis=1) - np.sum(loads**2, axis=1)
-            curves[rows] = (mean + self.state.prior_mean(theta, X[rows])[0])[:, None] + loads @ shocks
+            curves[rows] = (mean + self.spec.prior_mean(theta, X[rows])[0])[:, None] + loads @ shocks
             curves[rows] += np.sqrt(left.clip(0))[:, None] * rng.standard_normal((len(mean), count))
         return curves
 
 
-def simulate_prior(
-    state: GPState, X: np.ndarray, count: int, rng: np.random.Generator, known: np.ndarray | None
+def _in_users_units(
+    spec: Spec, theta: Theta, curves: np.ndarray, rows: Rows, noise: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """(rows, count) curves from the priors, or with `known` variances, observations."""
-    theta = state.space.draw_prior(rng, count)
-    result = state.prior_mean(theta, X)
-    for rows in chunks(count, BATCH_CELLS / len(X) ** 2):
-        batch = pick(theta, rows)
-        K = state.covariance.matrix(batch, X, X)
+    """From (draws, rows) values of the latent curve to the curve or, with `noise`, to observations."""
+    latent = Normals(curves, np.zeros_like(curves))
+    if noise:
+        return spec.observation.predictive(theta, latent, rows, spec.solver.noise(theta)).draw_each(rng)
+    return spec.observation.curve(theta, latent).draw_each(rng)
+
+
+def simulate_prior(spec: Spec, rows: Rows, count: int, rng: np.random.Generator, noise: bool) -> np.ndarray:
+    """(rows, count) curves from the priors, or with `noise`, observations."""
+    check_limit("simulated values", max(len(rows), spec.space.size) * count, "Ask for fewer samples or rows.")
+    theta = spec.space.draw_prior(rng, count)
+    curves = spec.prior_mean(theta, rows.X)
+    for part in chunks(count, BATCH_CELLS / len(rows) ** 2):
+        K = spec.covariance.matrix(pick(theta, part), rows.X, rows.X)
         lapack.diagonal(K)[:] += 1e-8 * lapack.diagonal(K).max(axis=1, keepdims=True)
-        if known is not None:
-            lapack.diagonal(K)[:] += state.solver.noise(batch)[:, None] + known
-        result[rows] += (np.linalg.cholesky(K) @ rng.standard_normal((len(K), len(X), 1)))[..., 0]
-    return result.T
-
-
-def normal_log_density(residual: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    return -0.5 * (np.log(2 * np.pi * variance) + residual**2 / variance)
+        curves[part] += (np.linalg.cholesky(K) @ rng.standard_normal((len(K), len(rows), 1)))[..., 0]
+    return _in_users_units(spec, theta, curves, rows, noise, rng).T

@@ -2,59 +2,86 @@
 
 import numpy as np
 
-from howsure.core.parallel import thread_map
-from howsure.gp.inputs import Inputs
+from howsure.core.parallel import chunks, thread_map
+from howsure.gp.inputs import Input
 from howsure.gp.prediction import Predictor
+from howsure.gp.rows import Rows
+from howsure.gp.spec import Spec
 from howsure.inference.space import count_of, pick
 
-DRAWS = 40
-_SHORTLIST, _REFERENCE = 512, 256
+DRAWS = 40  # each holds a covariance matrix of the shortlist
+_CHUNK_ROWS = 20_000
+_SHORTLIST, _REFERENCE = 512, 256  # points to choose from, and points over which the variance is measured
 
 
-def spread_points(inputs: Inputs, rng: np.random.Generator) -> np.ndarray:
-    """Encoded points that fill the box of the training inputs."""
-    if len(inputs.items) == 1:
-        unit = np.linspace(0, 1, _REFERENCE - 5)[:, None]
+def _on_its_grid(item: Input, values: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Whole numbers, days or months, if the training values are."""
+    step = item.natural_step
+    counts = (training + item.centre) / step
+    if np.abs(counts - counts.round()).max() > 1e-6:
+        return values
+    return np.round((values + item.centre) / step) * step - item.centre
+
+
+def spread_points(spec: Spec, rng: np.random.Generator) -> Rows:
+    """Points that fill the box of the training inputs."""
+    items = spec.inputs.items
+    if len(items) == 1:
+        unit = np.linspace(0, 1, _REFERENCE - 5)[:, None]  # 250 steps, so that the points are round numbers
     else:
         from scipy.stats.qmc import Sobol
 
-        unit = Sobol(len(inputs.items), rng=rng).random(_SHORTLIST)
+        unit = Sobol(len(items), rng=rng).random(_SHORTLIST)
     columns = [
         item.indicators((u * len(item.levels) * (1 - 1e-9)).astype(int))
-        if item.kind == "categorical"
-        else (item.low + u * (item.high - item.low))[:, None]
-        for item, u in zip(inputs.items, unit.T)
+        if item.levels
+        else _on_its_grid(item, item.low + u[:, None] * item.extent, spec.rows.X[:, place])
+        for item, place, u in zip(items, spec.inputs.places, unit.T)
     ]
-    return np.hstack(columns)
+    return Rows.new(np.hstack(columns), np.full(len(unit), np.median(spec.rows.known)))
+
+
+def _promise(predictor: Predictor, rows: Rows) -> np.ndarray:
+    """The variance that a measurement would remove at its own point."""
+    latent = predictor.latent(rows.X)
+    return np.mean(latent.variances**2 / (latent.variances + predictor.measurement_variance(latent, rows)), axis=0)
 
 
 def choose(
-    predictor: Predictor, candidates: np.ndarray, count: int, repeats: bool, rng: np.random.Generator
+    predictor: Predictor, candidates: Rows, count: int, repeats: bool, rng: np.random.Generator
 ) -> tuple[list[int], list[float]]:
     """Positions among the candidates, and the share of the curve's mean variance over them gone after each."""
-    state, theta = predictor.state, predictor.theta
+    spec, theta = predictor.spec, predictor.theta
     pool = rng.permutation(len(candidates))
     half = max(_SHORTLIST // 2, count)
-    if len(pool) > 2 * half:  # a random half, which also serves as the reference, and the least certain of the rest
-        unsure = predictor.table(candidates[pool[half:]], np.zeros(len(pool) - half), None)["var_function"]
-        pool = np.r_[pool[:half], pool[half:][np.argsort(-unsure)[:half]]]
-    X = candidates[pool]
+    if len(pool) > 2 * half:  # a random half, which also serves as the reference, and the most promising of the rest
+        rest = pool[half:]
+        promise = np.concatenate(
+            [_promise(predictor, candidates[rest[part]]) for part in chunks(len(rest), _CHUNK_ROWS)]
+        )
+        pool = np.r_[pool[:half], rest[np.argsort(-promise)[:half]]]
+    X, noise = (
+        candidates.X[pool],
+        predictor.measurement_variance(predictor.latent(candidates.X[pool]), candidates[pool]),
+    )
+    full = np.empty((count_of(theta), len(X), len(X)))
 
-    def posterior(draw: int) -> np.ndarray:
+    def fill(draw: int) -> None:
         one = pick(theta, [draw])
-        V = state.solver.joint(one, state.contrast(one))(X)[1]
-        return (state.covariance.matrix(one, X, X)[0] - V @ V.T) * state.solver.linked(X, X)
+        V = spec.solver.joint(one, spec.combination(one))(X)[1]
+        full[draw] = (spec.covariance.matrix(one, X, X)[0] - V @ V.T) * spec.solver.linked(X, X)
 
-    full = np.array(thread_map(posterior, range(count_of(theta)), predictor.cores))
-    noise = state.solver.noise(theta)[:, None] + np.median(state.known)
+    thread_map(fill, range(len(full)), predictor.cores)
     reference = full[:, :_REFERENCE]
     before = np.einsum("sii->", reference[:, :, :_REFERENCE])
     chosen, gains = list[int](), []
     for _ in range(count):
         spread = np.einsum("sii->si", full).clip(0) + noise
         gain = np.sum(np.einsum("src,src->sc", reference, reference) / spread, axis=0)
-        gain[[] if repeats else chosen] = -1
-        chosen.append(best := int(np.argmax(gain)))
+        if not repeats:
+            gain[chosen] = -1
+        best = int(np.argmax(gain))
+        chosen.append(best)
         gains.append(gain[best] / before)
         for matrix, variance in zip(full, spread[:, best]):
             matrix -= np.outer(matrix[best], matrix[best] / variance)

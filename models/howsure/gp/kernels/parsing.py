@@ -42,7 +42,7 @@ def parse(expression: "str | Kernel") -> Kernel:
         return expression
     if not isinstance(expression, str):
         raise InputError(f"The kernel must be text or come from howsure.kernels, not be {expression!r}.")
-    depth = np.cumsum([0, *((c == "(") - (c == ")") for c in expression)]).max()
+    depth = np.cumsum([0, *({"(": 1, ")": -1}.get(c, 0) for c in expression)]).max()
     check_limit("kernel nesting levels", int(depth))
     try:
         return _from_syntax(ast.parse(expression.strip(), mode="eval").body)

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from howsure.core.codec import storable
 from howsure.gp.covariance import Covariance, Factor
 from howsure.gp.kernels.stationary import Stationary
 from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta, count_of, pick
 
-_CANDIDATES = 4000
+_CANDIDATES = 4000  # rows among which inducing points are chosen; their covariance takes 128 MB
+# A length scale too short for the basis escapes its penalty, so the basis reaches this much further than the anchors.
+_BEYOND_ANCHORS = 1.6
 
 
 def _log_spectrum(q: np.ndarray, nu: float, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +29,6 @@ def _bandwidth(lost: float, nu: float, d: int) -> float:
     return float(np.sqrt(special.chdtri(d, lost) if np.isinf(nu) else d * special.fdtri(d, 2 * nu, 1 - lost)))
 
 
-@storable
 @dataclass
 class HilbertBasis:
     """For each term of the kernel, products of sines that vanish on a box around the data (Solin and Särkkä)."""
@@ -61,7 +61,8 @@ class HilbertBasis:
             assert isinstance(factor.leaf, Stationary)
             reach = gaps[np.argmax(factor.leaf.profile(-(gaps**2) / 2, {}) < max(lost, 1e-4))]
             width = np.ptp(x, axis=0) + 2 * reach * lengths.max(axis=0)
-            needed = 1.1 * _bandwidth(lost, nu, d) * width / (np.pi * lengths.min(axis=0))
+            shortest = lengths[0] * (lengths.min(axis=0) / lengths[0]) ** _BEYOND_ANCHORS
+            needed = 1.1 * _bandwidth(lost, nu, d) * width / (np.pi * shortest)
             if d > 1 and np.prod(needed) > 4 * room:
                 return None
             orders = np.indices(np.minimum(np.ceil(needed), room).astype(int)).reshape(d, -1).T + 1
@@ -103,7 +104,6 @@ class HilbertBasis:
         return result
 
 
-@storable
 @dataclass
 class InducingBasis:
     """Curves are interpolated from their values at some training rows.

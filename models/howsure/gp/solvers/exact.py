@@ -5,29 +5,57 @@ of those observations. With c = (1, -β), the log likelihood is -(log|2πC| + c�
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from howsure.core.errors import InputError
 from howsure.gp.covariance import Covariance, Pullback
+from howsure.gp.observations.base import Form, Observation
+from howsure.gp.rows import Rows
 from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta
 
 type Terms = Sequence[int] | None
+type Moments = Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]]  # from draws and c
+
+_CACHED_CELLS, _LEAST_PIECE_ROWS = 100_000, 256  # pieces of new rows keep the cross covariance in the cache
 
 
-def noise_variance(theta: Theta) -> np.ndarray:
-    return theta["noise_variance"][:, 0] if "noise_variance" in theta else theta["noise"][:, 0] ** 2
+@dataclass(frozen=True)
+class Problem:
+    """What a solver is given."""
+
+    covariance: Covariance
+    observation: Observation
+    rows: Rows
+    form: Form  # the typical one, with its targets measured from `offset`
+    offset: float
+    features: np.ndarray  # H
+
+    def __getitem__(self, positions: np.ndarray) -> "Problem":
+        form = Form(*(part[positions] for part in (self.form.targets, self.form.variances, self.form.log_jacobian)))
+        return replace(self, rows=self.rows[positions], form=form, features=self.features[:, positions])
+
+    def solver(self) -> "Solver":
+        """The exact one."""
+        return VaryingSolver(self) if self.observation.varies else Solver(self)
 
 
 class Solver:
     floor_share = 1e-10  # of the signal's and the target's variance: the least noise that keeps C positive definite
 
-    def __init__(self, covariance: Covariance, X: np.ndarray, targets: np.ndarray, known: np.ndarray) -> None:
-        self.covariance, self.X, self.targets, self.known = covariance, X, np.ascontiguousarray(targets), known
-        self.size, self.sites = targets.shape[1], X  # the observations, and where they lie
-        self.target_variance = float(np.mean(targets[0] ** 2))
+    def __init__(self, problem: Problem, targets: np.ndarray | None = None) -> None:
+        """`targets` are a compressed T."""
+        self.problem, self.covariance, self.observation = problem, problem.covariance, problem.observation
+        self.X, self.known = problem.rows.X, problem.form.variances
+        self.targets = (
+            np.vstack([problem.form.targets, problem.features]) if targets is None else np.ascontiguousarray(targets)
+        )
+        self.size, self.sites = self.targets.shape[1], self.X  # the observations, and where they lie
+        self.target_variance = float(np.mean(problem.form.targets**2))
+        self.log_jacobian = float(problem.form.log_jacobian.sum())
 
     # The parts that a low-rank solver replaces.
 
@@ -51,8 +79,11 @@ class Solver:
     def noise_slope(self, variance: np.ndarray, W: np.ndarray, moments: np.ndarray) -> float:
         return float(np.trace(W))
 
-    def conditionals(self, rows: np.ndarray) -> Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]]:
-        """For training rows, a function from draws and c to y - E[y | the other rows] and that variance."""
+    def conditionals(self, rows: np.ndarray) -> Moments:
+        """For training rows, a function from draws and c to their targets' mean and variance given the other rows.
+
+        The mean is given as the residual from it.
+        """
 
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             factors, white = self.conditioned(theta, c)
@@ -79,19 +110,34 @@ class Solver:
 
     def noise(self, theta: Theta) -> np.ndarray:
         """The noise variance, held above the floor by a smooth maximum that leaves ordinary values as they are."""
-        return np.hypot(noise_variance(theta), self.floor(theta))
+        return np.hypot(self.observation.noise_variance(theta), self.floor(theta))
 
-    def _factorise(self, C: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Overwrite the signal with C's factors. Returns whitened T, log|2πC| (NaN if it fails) and T C⁻¹ Tᵀ."""
-        self.add_noise(C, variance)
+    def form(self, theta: Theta) -> Form:
+        """With its targets measured from the offset."""
+        return self.problem.form
+
+    def _observe(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray | float]:
+        """Add the noise to the signal. Returns each draw's T and log Jacobian."""
+        self.add_noise(C, self.noise(theta))
+        return np.repeat(self.targets[None], len(C), axis=0), self.log_jacobian
+
+    def _form_slopes(self, theta: Theta, by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
+        return {}
+
+    def _factorise(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Overwrite the signal with C's factors. Returns whitened T, log|2πC| (NaN if it fails) and T C⁻¹ Tᵀ.
+
+        The log determinant has twice the log Jacobian taken off, so that the likelihood is in the user's units.
+        """
+        targets, log_jacobian = self._observe(C, theta)
         good = lapack.factor(C)
-        white = lapack.whiten(C, np.repeat(self.targets[None], len(C), axis=0))
-        extra_logdet, extra_gram = self.remainder(variance)
-        logdet = 2 * np.log(np.abs(lapack.diagonal(C))).sum(axis=1) + extra_logdet
+        white = lapack.whiten(C, targets)
+        extra_logdet, extra_gram = self.remainder(self.noise(theta))
+        logdet = 2 * np.log(np.abs(lapack.diagonal(C))).sum(axis=1) + extra_logdet - 2 * log_jacobian
         return white, np.where(good, logdet, np.nan), white @ white.transpose(0, 2, 1) + extra_gram
 
     def grams(self, theta: Theta) -> tuple[np.ndarray, np.ndarray]:
-        return self._factorise(self.signal(theta), self.noise(theta))[1:]
+        return self._factorise(self.signal(theta), theta)[1:]
 
     def grams_with_gradient(self, theta: Theta) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], Theta]]:
         """For one draw, also a function from E[c cᵀ] to the log likelihood's derivatives.
@@ -99,42 +145,42 @@ class Solver:
         Each is the sum of W ∘ ∂C, with W = (a E[c cᵀ] aᵀ - C⁻¹) / 2 and a = C⁻¹Tᵀ, so one inverse serves them all.
         """
         C, signal_pullback = self.signal_with_gradient(theta)
-        variance = self.noise(theta)
-        white, logdet, gram = self._factorise(C, variance)
+        white, logdet, gram = self._factorise(C, theta)
 
         def pullback(moments: np.ndarray) -> Theta:
             a = lapack.unwhiten(C, white)[0]
-            W = a.T @ (moments @ a)
+            pulled = moments @ a
+            W = a.T @ pulled
             W -= lapack.invert(C)[0]
             W *= self.upper  # one triangle at full weight stands for both at half weight
             lapack.diagonal(W)[:] /= 2
-            result = signal_pullback(W)
+            result = signal_pullback(W) | self._form_slopes(theta, -pulled[0], lapack.diagonal(W))
+            unfloored, floor = self.observation.noise_variance(theta), self.floor(theta)
+            variance = np.hypot(unfloored, floor)
             slope = self.noise_slope(variance, W, moments) / variance
             for name in self.covariance.amplitudes:
-                result[name] = result[name] + slope * self.floor(theta) * 2 * self.floor_share * theta[name][0]
-            slope = slope * noise_variance(theta)
-            return result | {"noise_variance": slope, "noise": slope * 2 * np.sqrt(noise_variance(theta))}
+                result[name] = result[name] + slope * floor * 2 * self.floor_share * theta[name][0]
+            for name, own in self.observation.noise_slopes(theta).items():
+                result[name] = result.get(name, 0) + slope * unfloored * own
+            return result
 
         return logdet, gram, pullback
 
     def on_rows(self, rows: np.ndarray) -> "Solver":
         """The exact solver for some of the rows."""
-        return Solver(self.covariance, self.X[rows], self.targets[:, rows], self.known[rows])
+        return self.problem[rows].solver()
 
     def conditioned(self, theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """C's factors and the whitened residual from the mean, for each draw."""
         C = self.signal(theta)
-        white, logdet, _ = self._factorise(C, self.noise(theta))
+        white, logdet, _ = self._factorise(C, theta)
         if np.isnan(logdet).any():
             raise InputError("The covariance cannot be factorised with these parameters. Allow more noise.")
         return C, (c[:, None, :] @ white)[:, 0]
 
-    def moments(
-        self, X: np.ndarray, terms: Terms = None, with_variance: bool = True
-    ) -> Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    def moments(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Moments:
         """For new rows, a function from draws and c to the kernel part's mean and variance: (draws, rows) each."""
-        # Pieces of this many rows keep the cross covariance in the processor's cache.
-        step = max(256, 100_000 // self.size)
+        step = max(_LEAST_PIECE_ROWS, _CACHED_CELLS // self.size)
         pieces = [
             (X[start : start + step], self.cross(X[start : start + step], terms)) for start in range(0, len(X), step)
         ]
@@ -166,3 +212,21 @@ class Solver:
             return V @ white[0], V
 
         return at
+
+
+class VaryingSolver(Solver):
+    """For a Gaussian form whose targets or variances depend on the parameters."""
+
+    def form(self, theta: Theta) -> Form:
+        form = self.observation.form(theta, self.problem.rows)
+        return replace(form, targets=form.targets - self.problem.offset)
+
+    def _observe(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray | float]:
+        form, targets = self.form(theta), np.repeat(self.targets[None], len(C), axis=0)
+        lapack.diagonal(C)[:] += self.noise(theta)[:, None] + form.variances
+        targets[:, 0] = form.targets
+        return targets, form.log_jacobian.sum(axis=-1)
+
+    def _form_slopes(self, theta: Theta, by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
+        pullback = self.form(theta).pullback
+        return pullback(by_targets, by_variances) if pullback else {}

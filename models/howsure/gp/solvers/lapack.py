@@ -10,19 +10,24 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+ROUTINES = {"dpotrf": 5, "dtrtri": 6, "dlauum": 5, "dtrsm": 11, "dtrmm": 11}  # each one's number of arguments
+_DIRECT_INVERSE = 48  # below this size, trtri is as quick as matrix products
+
+signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def _routine(module: Any, name: str, arguments: int) -> Any:
-    capsule = module.__pyx_capi__[name]
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(_capsule_pointer(capsule, _capsule_name(capsule)))
+def _routine(name: str) -> Any:
+    tables = [getattr(module, "__pyx_capi__", {}) for module in (cython_lapack, cython_blas)]
+    capsule = (tables[0] | tables[1]).get(name)
+    if capsule is None or signature(capsule).count(b"*") != ROUTINES[name]:
+        raise ImportError(f"SciPy has moved or changed its private routine {name}, which howsure's GP solver calls.")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * ROUTINES[name])(_capsule_pointer(capsule, signature(capsule)))
 
 
-_potrf, _trtri, _lauum = (_routine(cython_lapack, *spec) for spec in (("dpotrf", 5), ("dtrtri", 6), ("dlauum", 5)))
-_trsm, _trmm = _routine(cython_blas, "dtrsm", 11), _routine(cython_blas, "dtrmm", 11)
+_potrf, _trtri, _lauum, _trsm, _trmm = map(_routine, ROUTINES)
 _ONE, _MINUS_ONE = ctypes.byref(ctypes.c_double(1)), ctypes.byref(ctypes.c_double(-1))
 
 
@@ -78,7 +83,7 @@ def invert_factor(factors: np.ndarray) -> np.ndarray:
     stride, status = _int(n), ctypes.byref(ctypes.c_int64())
 
     def invert(a: int, size: int) -> None:
-        if size <= 48:
+        if size <= _DIRECT_INVERSE:
             _trtri(b"L", b"N", _int(size), a, stride, status)
             return
         half = size // 16 * 8

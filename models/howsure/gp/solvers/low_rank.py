@@ -4,22 +4,24 @@ The m observations then go through the exact solver's algebra, with the basis's 
 evaluation costs the same at any n.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from howsure.core.codec import storable
 from howsure.core.parallel import chunks, thread_map, worker_count
 from howsure.gp.covariance import Pullback
 from howsure.gp.solvers import lapack
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
-from howsure.gp.solvers.exact import Solver, Terms
+from howsure.gp.solvers.exact import Moments, Solver, Terms
 from howsure.inference.space import Theta
 
+_GROUPS = 8  # of pieces. A fixed number keeps their sum's rounding the same on any machine
+_CACHED_CELLS, _LEAST_PIECE_ROWS = 200_000, 512  # a piece's features stay in the processor's cache
 
-@storable
+
 @dataclass
 class Compression:
     """With features Φ and relative noise variances d, G = Φᵀ d⁻¹ Φ and QGQᵀ = I."""
@@ -38,7 +40,7 @@ class Compression:
         cls, basis: HilbertBasis | InducingBasis, full: Solver, reference: float, cores: int | None
     ) -> "Compression":
         X, T, weights = full.X, full.targets, 1 / np.sqrt(1 + full.known / reference)
-        pieces = chunks(len(X), max(512, 200_000 / basis.size))
+        pieces = chunks(len(X), max(_LEAST_PIECE_ROWS, _CACHED_CELLS / basis.size))
         basis.features(full.covariance, X[:1])  # fills the basis's cache before the threads share it
 
         def gram(group: slice) -> np.ndarray:
@@ -48,8 +50,9 @@ class Compression:
                 total += both @ both.T
             return total
 
-        # A fixed number of groups keeps the sum's rounding the same on any machine.
-        total = np.sum(thread_map(gram, chunks(len(pieces), -(-len(pieces) // 8)), worker_count(cores)), axis=0)
+        total = np.sum(
+            thread_map(gram, chunks(len(pieces), math.ceil(len(pieces) / _GROUPS)), worker_count(cores)), axis=0
+        )
         strengths, directions = np.linalg.eigh(total[: basis.size, : basis.size])
         least = 1e-13 * strengths[-1]
         kept = (strengths > least) | isinstance(basis, InducingBasis)
@@ -81,8 +84,8 @@ class LowRankSolver(Solver):
     mixer: np.ndarray  # B
 
     def __init__(self, full: Solver, data: Compression) -> None:
-        super().__init__(full.covariance, full.X, data.projected @ self.mixer.T, full.known)
-        self.full, self.data, self.target_variance = full, data, full.target_variance
+        super().__init__(full.problem, data.projected @ self.mixer.T)
+        self.full, self.data = full, data
         self.floor_share = max(full.floor_share, 1e-14 * len(full.X))
         self.noise_shape = self.mixer @ self.mixer.T
         self.noise_logdet = 2 * np.linalg.slogdet(self.mixer)[1]
@@ -105,7 +108,7 @@ class LowRankSolver(Solver):
         by_log_rho = self._rho(variance)[0] * np.vdot(W, self.noise_shape) + self.size / 2
         return float(by_log_rho * (inverse @ self._shares) + (squares * inverse - self.data.counts) @ inverse / 2)
 
-    def conditionals(self, rows: np.ndarray) -> Callable[[Theta, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    def conditionals(self, rows: np.ndarray) -> Moments:
         white = self.data.basis.features(self.covariance, self.X[rows]) @ self.data.whitener.T
         relative = 1 + self.known[rows] / self.data.reference
         residuals = self.full.targets[:, rows] - self.data.projected @ white.T
@@ -146,7 +149,8 @@ class HilbertSolver(LowRankSolver):
 
     def _variances(self, theta: Theta, terms: Terms = None) -> np.ndarray:
         spectra = self.basis.spectra(self.covariance, theta)
-        return np.hstack([variances * (terms is None or t in terms) for t, (variances, _) in enumerate(spectra)])
+        wanted = range(len(spectra)) if terms is None else terms
+        return np.hstack([own if t in wanted else np.zeros_like(own) for t, (own, _) in enumerate(spectra)])
 
     def signal(self, theta: Theta) -> np.ndarray:
         scaled = self.R * np.sqrt(self._variances(theta))[:, None, :]
@@ -159,7 +163,8 @@ class HilbertSolver(LowRankSolver):
             for factor, amplitude, (variances, slopes) in zip(
                 self.covariance.factors, self.covariance.amplitudes, spectra
             ):
-                by_log = by_variance[start : (start := start + variances.size)] * variances[0]
+                by_log = by_variance[start : start + variances.size] * variances[0]
+                start += variances.size
                 result[amplitude] = 2 * by_log.sum() / theta[amplitude][0]
                 result[factor.prefix + "lengthscale"] = by_log @ slopes[0] / theta[factor.prefix + "lengthscale"][0]
             return result

@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from howsure.core.codec import storable
 from howsure.core.parallel import progress
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
-from howsure.gp.solvers import tiles as blocks
+from howsure.gp.solvers import tiles
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.exact import Solver
 from howsure.gp.solvers.low_rank import Compression
@@ -18,34 +17,40 @@ from howsure.inference.modes import Mode, laplace
 from howsure.inference.space import Theta
 from howsure.inference.target import Target
 
-PILOT_ROWS = 700
-CHECK_ROWS, CHECK_NEW_ROWS = 3000, 400
+PILOT_ROWS = 700  # an exact fit to this many takes a second or two
+CHECK_ROWS, CHECK_NEW_ROWS = 3000, 400  # likewise, one exact prediction
 RANKS = (400, 800, 1600, 1600)  # the most basis functions in each round
-MEAN_TOLERANCE, SD_TOLERANCE = 0.03, 0.01
+MEAN_TOLERANCE, SD_TOLERANCE = 0.03, 0.01  # in sds of a new observation
+CURVE_TOLERANCE = 0.2  # in sds of the curve. A shift of this size leaves its 95% band holding 94.5%
+_TILINGS, _SETTLED_MOVE = 3, 0.3  # tiling again stops once the mode moves less than this many prior sds
 
 # A solver and optional starting points, to its target and that target's modes.
 type Search = Callable[[Solver, np.ndarray | None], tuple[Target, list[Mode]]]
 
 
-@storable
 @dataclass
 class Accuracy:
-    """Root mean square differences from the exact GP at new rows, as shares of a new observation's sd."""
+    """Root mean square differences from the exact GP at new rows, as shares of a new observation's sd.
+
+    `curve_error` is the means' again, as a share of the curve's sd given all rows. A fit of format 1 has none.
+    """
 
     rows: int
     mean_error: float
     sd_error: float
+    curve_error: float | None
     enlargements: int
     settled: bool = True
 
     @property
     def is_good(self) -> bool:
-        return self.settled and self.mean_error <= MEAN_TOLERANCE and self.sd_error <= SD_TOLERANCE
+        near_observations = self.mean_error <= MEAN_TOLERANCE and self.sd_error <= SD_TOLERANCE
+        return self.settled and near_observations and (self.curve_error or 0) <= CURVE_TOLERANCE
 
 
 @dataclass
 class Attempt:
-    approximation: Compression | blocks.Blocks
+    approximation: Compression | tiles.Tiles
     accuracy: Accuracy
     target: Target
     modes: list[Mode]
@@ -54,10 +59,11 @@ class Attempt:
 def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> Attempt:
     rng = settings.rng(Stream.SIZING)
 
-    def attempt(make: Callable[[Solver], Compression | blocks.Blocks], modes: list[Mode], enlargements: int) -> Attempt:
+    def attempt(make: Callable[[Solver], Compression | tiles.Tiles], modes: list[Mode], enlargements: int) -> Attempt:
         approximation = make(full)
-        target, modes = search(approximation.solver(full), np.array([mode.point for mode in modes[:2]]))
-        errors = _measure(full, make, _at(target, modes[0]), settings.rng(Stream.SIZING, 0))
+        solver = approximation.solver(full)
+        target, modes = search(solver, np.array([mode.point for mode in modes[:2]]))
+        errors = _measure(full, solver, make, _at(target, modes[0]), settings.rng(Stream.SIZING, 0))
         return Attempt(approximation, Accuracy(*errors, enlargements), target, modes)
 
     with progress("Sizing the approximation", None, settings.progressbar):
@@ -79,15 +85,15 @@ def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> 
             target, modes = best.target, best.modes
             if best.accuracy.is_good:
                 return best
-        for _ in range(3 if kind == "auto" and len(full.X) <= blocks.MOST_ROWS else 0):
+        for _ in range(_TILINGS if kind == "auto" and len(full.X) <= tiles.MOST_ROWS else 0):
             # The length scales that one tiling finds show a better tiling.
-            if (tiling := blocks.Blocks.of(full, _at(target, modes[0]))) is None:
+            if (tiling := tiles.Tiles.of(full, _at(target, modes[0]))) is None:
                 break
             tried = attempt(lambda _, tiling=tiling: tiling, modes, best.accuracy.enlargements)  # type: ignore[misc]
             moved = np.abs(tried.modes[0].point - modes[0].point).max(initial=0)
             target, modes = tried.target, tried.modes
             best = max(best, tried, key=lambda each: each.modes[0].value)  # both are densities of the same rows
-            if moved < 0.3:
+            if moved < _SETTLED_MOVE:
                 break
     return best
 
@@ -121,7 +127,7 @@ def _anchors(target: Target, mode: Mode) -> Theta:
         shaping = [j for j, name in enumerate(target.space.names) if "lengthscale" in name or "period" in name]
         steps = root[shaping] @ root.T / np.linalg.norm(root[shaping], axis=1, keepdims=True)
         if len(steps) > 6:  # with many inputs, move them all at once
-            steps = np.isin(np.arange(len(root)), shaping) * np.linalg.norm(root, axis=1)[None]
+            steps = np.where(np.isin(np.arange(len(root)), shaping), np.linalg.norm(root, axis=1), 0)[None]
         steps = (
             2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))
         )
@@ -130,8 +136,12 @@ def _anchors(target: Target, mode: Mode) -> Theta:
 
 
 def _measure(
-    full: Solver, make: Callable[[Solver], Compression | blocks.Blocks], theta: Theta, rng: np.random.Generator
-) -> tuple[int, float, float]:
+    full: Solver,
+    ours: Solver,
+    make: Callable[[Solver], Compression | tiles.Tiles],
+    theta: Theta,
+    rng: np.random.Generator,
+) -> tuple[int, float, float, float]:
     """Train both solvers on the same sample of rows, and compare their predictions at other rows."""
     order = rng.permutation(len(full.X))
     new, rows = np.split(order[: CHECK_ROWS + CHECK_NEW_ROWS], [min(CHECK_NEW_ROWS, max(1, len(order) // 5))])
@@ -143,4 +153,6 @@ def _measure(
     )
     sd, our_sd = (np.sqrt(v + full.noise(theta) + full.known[new]) for v in (variance, our_variance))
     mean_error, sd_error = (float(np.sqrt(np.mean((gap / sd) ** 2))) for gap in (our_mean - mean, our_sd - sd))
-    return len(rows), mean_error, sd_error
+    # The error stays as the rows grow, while the curve's sd shrinks.
+    curve_variance = ours.moments(full.X[new])(theta, c)[1]
+    return len(rows), mean_error, sd_error, float(np.sqrt(np.mean((our_mean - mean) ** 2 / curve_variance)))

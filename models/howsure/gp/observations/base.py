@@ -1,0 +1,105 @@
+"""How a row's target arises from the latent curve."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.rows import Rows
+from howsure.inference.space import Parameter, Theta
+
+
+@dataclass
+class Form:
+    """Rows as Normal measurements of the curve. Each array is (rows,), or (draws, rows) if it depends on parameters."""
+
+    targets: np.ndarray
+    variances: np.ndarray  # beside the noise variance that all rows share
+    log_jacobian: np.ndarray  # of each target by its y
+    # For one draw, from the log likelihood's derivatives by targets and variances to those by the parameters.
+    # They include the derivatives of the Jacobians' sum.
+    pullback: Callable[[np.ndarray, np.ndarray], Theta] | None = None
+
+
+class Observation:
+    """Subclass `Gaussian` if the rows have a Gaussian form, and otherwise `Latent`."""
+
+    name: ClassVar[str]
+
+    @property
+    def words(self) -> str:
+        """What a report calls it, such as "Normal noise"."""
+        raise NotImplementedError
+
+    @property
+    def varies(self) -> bool:
+        """Whether `form` depends on the parameters. Only a fixed form can be compressed for a large table."""
+        return False
+
+    @property
+    def has_the_curves_mean(self) -> bool:
+        """Whether a new observation's mean is the latent curve's, which spares `predict` the variances."""
+        return False
+
+    def saved(self) -> dict[str, Any]:
+        """Its settings, under the names that they have in a saved fit."""
+        return {}
+
+    @classmethod
+    def restored(cls, plain: Mapping[str, Any]) -> Self:
+        return cls()
+
+    def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
+        """With default priors for a target of this sd on the curve's scale. The user gave priors for `stated`."""
+        raise NotImplementedError
+
+    def derived(self, values: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
+        """Further values to report, each with the parameter that it comes from. Takes arrays or PyMC variables."""
+        return {}
+
+    def typical_form(self, rows: Rows) -> Form:
+        """The form at typical parameters. It sets the curve's default priors and where the search starts."""
+        return Form(rows.y, rows.known, np.zeros(len(rows)))
+
+    def form(self, theta: Theta, rows: Rows) -> Form:
+        """For each draw, if it `varies`."""
+        raise NotImplementedError
+
+    def noise_variance(self, theta: Theta) -> np.ndarray:
+        """(draws,) the variance that the form's rows share."""
+        return np.zeros(len(next(iter(theta.values()))))
+
+    def noise_slopes(self, theta: Theta) -> Theta:
+        """For one draw, the derivatives of `noise_variance`."""
+        return {}
+
+    def curve(self, theta: Theta, latent: Normals) -> Mixture:
+        """The curve in the user's units."""
+        return latent
+
+    def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
+        """New observations. `noise` is `noise_variance`, held above the solver's floor."""
+        raise NotImplementedError
+
+    def measurement_variance(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> np.ndarray:
+        """(draws, rows): how roughly one more observation would measure the latent curve. This is the delta method."""
+        step = 1e-3 * np.sqrt(latent.variances.mean() + noise.mean())
+        (mean, variance), (moved, _) = (
+            self.predictive(theta, Normals(latent.means + shift, np.zeros_like(latent.means)), rows, noise).moments()
+            for shift in (0, step)
+        )
+        return variance / ((moved - mean) / step) ** 2
+
+
+class Gaussian(Observation):
+    """The curve is integrated out, by the fast solver or by `pm.gp.Marginal`."""
+
+    def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
+        """Each row's whole noise variance on the curve's scale, from PyMC's variables and the encoded inputs."""
+        raise NotImplementedError
+
+    def pymc_transform(self, variables: dict[str, Any]) -> tuple[Callable, Callable, Callable] | None:
+        """The functions from y to the targets, back, and to the log Jacobian; None if the targets are y."""
+        return None

@@ -1,0 +1,92 @@
+"""Everything that defines one GP on one table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from howsure.core.draws import Draws
+from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.gp.covariance import Covariance
+from howsure.gp.inputs import Inputs
+from howsure.gp.kernels.parsing import parse
+from howsure.gp.likelihood import Marginal, combination
+from howsure.gp.observations.base import Observation
+from howsure.gp.observations.latent import Latent
+from howsure.gp.rows import Rows
+from howsure.gp.solvers.exact import Problem, Solver
+from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.sizing import Accuracy
+from howsure.gp.solvers.tiles import Tiles
+from howsure.inference.space import Parameter, Space, Theta, count_of, pick
+
+MEANS = ("zero", "constant", "linear")
+
+
+@dataclass(frozen=True)
+class Spec:
+    inputs: Inputs
+    kernel: str
+    mean: str
+    observation: Observation
+    rows: Rows
+    skipped: np.ndarray  # positions in the table of the rows that were left out
+    parameters: list[Parameter]
+    approximation: Compression | Tiles | None = None
+    accuracy: Accuracy | None = None
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return Covariance(parse(self.kernel), self.inputs)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.rows) + len(self.skipped)), self.skipped)
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.parameters)
+
+    def mean_features(self, X: np.ndarray) -> np.ndarray:
+        """H, as (coefficients, rows)."""
+        if self.mean == "zero":
+            return np.empty((0, len(X)))
+        slopes = [X[:, self.inputs.places[j].start] for j in self.inputs.measured if self.mean == "linear"]
+        return np.array([np.ones(len(X)), *slopes])
+
+    def problem_for(self, rows: Rows) -> Problem:
+        form = self.observation.typical_form(rows)
+        offset = 0.0 if self.mean == "zero" else float(form.targets.mean())
+        centred = replace(form, targets=form.targets - offset)
+        return Problem(self.covariance, self.observation, rows, centred, offset, self.mean_features(rows.X))
+
+    @cached_property
+    def exact(self) -> Solver:
+        return self.problem_for(self.rows).solver()
+
+    @cached_property
+    def solver(self) -> Solver:
+        return self.exact if self.approximation is None else self.approximation.solver(self.exact)
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        return Marginal(self.solver)
+
+    def combination(self, theta: Theta) -> np.ndarray:
+        return combination(theta, self.exact.problem.offset)
+
+    def prior_mean(self, theta: Theta, X: np.ndarray) -> np.ndarray:
+        return self.exact.problem.offset - self.combination(theta)[:, 1:] @ self.mean_features(X)
+
+    def log_likelihood(self, theta: Theta, cores: int | None) -> np.ndarray:
+        """Of all rows, for each draw: given its curve if it has one, and otherwise with the curve integrated out."""
+        if isinstance(self.observation, Latent):
+            return self.observation.distribution(theta, theta["curve"]).logpdf(self.rows.y).sum(axis=1)
+        batches = [pick(theta, part) for part in chunks(count_of(theta), BATCH_CELLS / self.marginal.cells)]
+        return np.concatenate(thread_map(self.marginal.values, batches, cores))
+
+    def as_draws(self, route: str, theta: Theta, chains: int) -> Draws:
+        draws = self.space.as_draws(route, theta, chains)
+        for name, (source, values) in self.observation.derived(draws.values).items():
+            draws.values[name], draws.dims[name], draws.free[name] = values, draws.dims[source], draws.free[source]
+        return draws
