@@ -1,6 +1,8 @@
 import io
+import os
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from howsure import GaussianProcess, NaiveBayes, read_table
 from howsure.cli import options as cli
 
 ROOT = Path(__file__).parent.parent
+os.environ["PYTENSOR_FLAGS"] = "mode=FAST_COMPILE"  # small graphs run at once; NUTS still compiles with numba
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -74,3 +77,17 @@ def assert_within_monte_carlo_error(summary, means, sds=None):
         assert abs(summary.loc[name, "mean"] - mean) < 4.5 * summary.loc[name, "mcse_mean"], name
     for name, sd in (sds or {}).items():
         assert summary.loc[name, "sd"] == pytest.approx(sd, rel=0.15), name
+
+
+@pytest.fixture
+def registries():
+    """Takes out again whatever a test registers."""
+    from howsure.gp.checks import CHECKS
+    from howsure.gp.kernels import KERNELS
+    from howsure.gp.observations import OBSERVATIONS
+    from howsure.naive_bayes.blocks import BLOCKS
+
+    checks = list(CHECKS)
+    with mock.patch.dict(KERNELS), mock.patch.dict(OBSERVATIONS), mock.patch.dict(BLOCKS):
+        yield
+    CHECKS[:] = checks

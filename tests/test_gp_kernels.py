@@ -68,22 +68,20 @@ def test_gradient_against_finite_differences(kernel, approximation):
     state = (
         GaussianProcess(kernel, "linear", approximation, known_noise="known", method="map", random_state=0)
         .fit(*table())
-        .state_
+        .spec_
     )
     u = np.random.default_rng(0).normal(0, 0.4, state.space.size)
     assert_gradient(Target(state.space, state.marginal), u)
     space = Space(state.parameters[:-2])
     for method in ("sample", "map"):
-        assert_gradient(
-            Target(space, Collapsed(state.solver, state.offset, state.parameters[-2:], method)), u[: space.size]
-        )
+        assert_gradient(Target(space, Collapsed(state.solver, state.parameters[-2:], method)), u[: space.size])
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "matern32(a) + rbf(b)"])
 def test_hilbert_gradient_against_finite_differences(kernel):
     X, y = table(60)
     fit = GaussianProcess(kernel, approximation="hsgp", known_noise="known", method="map", random_state=0)
-    state = fit.fit(X.drop(columns="group"), y).state_
+    state = fit.fit(X.drop(columns="group"), y).spec_
     assert_gradient(
         Target(state.space, state.marginal), state.space.unconstrain(as_theta(fit.draws_.subset(1)))[0] + 0.1
     )
@@ -115,7 +113,7 @@ def test_samplers_target_the_models_density():
         "noise": Prior("Exponential", lam=2),
     }
     fit = GaussianProcess(priors=priors, known_noise="known", method="map", random_state=0).fit(*table())
-    state, logp = fit.state_, fit.model_.compile_logp(mode="FAST_COMPILE")
+    state, logp = fit.spec_, fit.model_.compile_logp(mode="FAST_COMPILE")
     u = np.random.default_rng(0).normal(0, 0.5, (4, state.space.size))
     names = [variable.name for variable in fit.model_.value_vars]
     shapes = [fit.model_.initial_point()[name].shape for name in names]
@@ -128,20 +126,20 @@ def test_samplers_target_the_models_density():
 
 
 def test_collapsed_intercept_is_the_integral(wave_fit):
-    state, theta = wave_fit.state_, pick(as_theta(wave_fit.draws_.subset(4)), [0, 1])
+    state, theta = wave_fit.spec_, pick(as_theta(wave_fit.draws_.subset(4)), [0, 1])
     prior, grid = state.parameters[-1].priors[0], np.linspace(-8, 8, 801)
     integrals = []
     for draw in (0, 1):
         values = state.marginal.values(pick(theta, [draw] * len(grid)) | {"intercept": grid[:, None]})
         integrals.append(np.logaddexp.reduce(values - 0.5 * ((grid - prior["mu"]) / prior["sigma"]) ** 2))
-    assert (
-        np.ptp(Collapsed(state.solver, state.offset, state.parameters[-1:], "sample").values(theta) - integrals) < 1e-6
-    )
+    assert np.ptp(Collapsed(state.solver, state.parameters[-1:], "sample").values(theta) - integrals) < 1e-6
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode", "ignore:.*fork.*:DeprecationWarning")
 def test_pm_sample_runs_on_the_model(wave_fit):
-    trace = pm.sample(400, tune=300, chains=2, cores=1, model=wave_fit.model_, random_seed=0, progressbar=False)
+    trace = pm.sample(
+        400, tune=300, chains=2, cores=1, model=wave_fit.model_, nuts_sampler="nutpie", random_seed=0, progressbar=False
+    )
     assert trace.posterior["noise"].mean() == pytest.approx(wave_fit.summary().loc["noise", "mean"], rel=0.05)
 
 

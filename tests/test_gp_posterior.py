@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from howsure import GaussianProcess, Prior
 from howsure.core.draws import Draws
-from howsure.gp import state as gp_state
+from howsure.gp import fitting as gp_fitting
 from howsure.inference import fitting
 from howsure.inference.convergence import judge
 
@@ -92,7 +92,7 @@ def test_each_of_two_modes_gets_its_mass(seed):
 
 def test_a_mode_that_the_starts_miss_is_still_weighed(monkeypatch):
     x, y, priors, length, weights = two_modes()
-    monkeypatch.setattr(gp_state, "starting_points", lambda *_: np.array([[0.5, 0.5]]))
+    monkeypatch.setattr(gp_fitting, "starting_points", lambda *_: np.array([[0.5, 0.5]]))
     fit = GaussianProcess(mean="zero", priors=priors, random_state=0).fit(x, y)
     assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(weights[length < 1].sum(), abs=0.05)
 
@@ -211,3 +211,38 @@ def test_suggestions_are_the_greedy_optimum():
         assert point == min(candidates[:, 0], key=lambda candidate: variance([*x, candidate]))
         x.append(point)
         assert reduction == pytest.approx(1 - variance(x) / variance(X7))
+
+
+def test_suggestions_use_each_candidates_known_noise(wave):
+    fit = GaussianProcess(known_noise="sd", method="map").fit(wave.assign(sd=0.05), "y")
+    candidates = {"x": [15, 15, 5], "sd": [1000, 0.05, 0.05]}
+    assert fit.suggest(1, candidates)["sd"].item() == 0.05
+    assert fit.suggest(1, {"x": [15], "sd": [1000]})["variance_reduction"].item() < 1e-4
+
+
+def test_whole_inputs_get_whole_suggestions():
+    rng = np.random.default_rng(0)
+    X = {
+        "count": rng.integers(1, 30, 20),
+        "dose": rng.uniform(size=20),
+        "day": np.datetime64("2024-01-01") + rng.integers(99, size=20),
+    }
+    found = GaussianProcess(method="map").fit(X, np.sin(X["count"] / 5) + X["dose"]).suggest(5)
+    assert (found["count"] % 1 == 0).all() and (found["day"] == found["day"].dt.normalize()).all()
+    assert (found["dose"] % 1 > 0).all()
+
+
+def test_a_predictive_is_one_distribution(wave_fit, penguin_fit):
+    rng = np.random.default_rng(0)
+    belief, row = wave_fit.predictive([[5], [12]]), wave_fit.predict_table([[5], [12]])
+    np.testing.assert_allclose([belief.mean(), belief.quantile(0.975)], [row["mean"], row["obs_upper"]])
+    at = belief.quantile(0.3)
+    slope = (belief.cdf(at + 1e-5) - belief.cdf(at - 1e-5)) / 2e-5
+    np.testing.assert_allclose([belief.cdf(at), slope], [[0.3, 0.3], np.exp(belief.log_density(at))], rtol=1e-6)
+    np.testing.assert_allclose(np.mean(belief.sample(4000, rng) < at[:, None], axis=1), 0.3, atol=0.025)
+    bird = dict.fromkeys(penguin_fit.table_.kinds) | {"island": "Dream"}
+    classes, p = penguin_fit.predictive(bird), penguin_fit.predict_proba(bird)[0]
+    assert [classes.cdf(1)[0], classes.quantile(0.9)[0], classes.log_density(0)[0]] == pytest.approx(
+        [p[:2].sum(), 1, np.log(p[0])]
+    )
+    np.testing.assert_allclose(np.bincount(classes.sample(4000, rng)[0]) / 4000, p, atol=0.025)

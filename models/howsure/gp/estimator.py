@@ -1,54 +1,111 @@
 """The Gaussian-process regressor."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from howsure import kernels
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError, require_choice
-from howsure.core.names import column_name
-from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.limits import check_limit
+from howsure.core.predictive import Predictive
 from howsure.core.priors import describe
-from howsure.core.settings import as_seed
+from howsure.core.settings import as_count, as_seed
 from howsure.core.streams import Stream
-from howsure.fit import Estimator, TrainingTable, split_target
+from howsure.fit import Fit, describe_table, split_target
 from howsure.gp import suggest
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
-from howsure.gp.inputs import DAYS, Input, Inputs, choose_inputs
-from howsure.gp.prediction import JOINT_ROWS, Predictor, prediction_draws, simulate_prior
-from howsure.gp.state import APPROXIMATIONS, GPState
-from howsure.inference.space import Theta, as_theta, count_of, log_prior, pick
+from howsure.gp.fitting import APPROXIMATIONS, fit_spec
+from howsure.gp.inputs import DAYS
+from howsure.gp.kernels.base import Kernel
+from howsure.gp.kernels.parsing import parse
+from howsure.gp.loo import Conditionals
+from howsure.gp.model_data import rows_data
+from howsure.gp.observations import OBSERVATIONS
+from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
+from howsure.gp.review import RegressionReview
+from howsure.gp.rows import Rows
+from howsure.gp.spec import MEANS, Spec
+from howsure.gp.training import KNOWN_NOISE, Columns, known_variance, prepare
+from howsure.inference.model_data import ModelData
+from howsure.inference.pieces import Piece
+from howsure.inference.space import as_theta, log_prior
 from howsure.tables import frames
 
 if TYPE_CHECKING:
-    from howsure.gp.loo import Conditionals
     from howsure.inference.elpd import LeaveOneOut
 
-KNOWN_NOISE = "known noise"
+_COMPONENT_DRAWS, _PRIOR_RANGE_DRAWS = 100, 4000
 
 
-class GaussianProcess(RegressorMixin, Estimator):
-    """Gaussian-process regression with priors on the kernel's parameters. See docs/gaussian-process.md.
+class GaussianProcess(RegressorMixin, Fit):
+    """Gaussian-process regression with priors on the kernel's parameters.
 
-    `kernel` is an expression or an object from `howsure.kernels`; `mean` is "zero", "constant" or "linear".
-    `known_noise` names a column of X that holds each row's known noise sd, `categorical` names columns to read as
-    labels, and `time_unit` is the unit of dates' length scales and periods. docs/python.md has the shared settings.
+    The target is a mean, plus a curve drawn from the kernel, plus noise. docs/gaussian-process.md has the formulas.
+
+    Parameters
+    ----------
+    kernel : str or Kernel, default "rbf"
+        An expression such as ``"rbf + periodic(period=1)"``, or an object from `howsure.kernels`.
+    mean : {"constant", "zero", "linear"}, default "constant"
+        What the curve returns to, far from the data.
+    approximation : {"auto", "exact", "hsgp", "inducing"}, default "auto"
+        The solver. "auto" is exact on small tables, and measures its error on large ones.
+    observation : str, default "normal"
+        How a row's target arises from the curve.
+    known_noise : str or int, optional
+        The column of X that holds each row's known noise sd.
+    categorical : list of str or int, optional
+        Columns to read as labels, even if they are numbers.
+    time_unit : {"year", "month", "week", "day", "hour", "minute", "second"}, default "year"
+        The unit of the length scales and periods of dates.
+    priors : dict, optional
+        From a parameter's name, or ``name[column]``, to a `Prior`, its text, a PreliZ distribution, or a number that
+        fixes the parameter. All are in the data's own units. `priors_` lists the names.
+    method : {"sample", "nuts", "map", "mle"}, default "sample"
+        The full posterior by the quickest sound route; the same by NUTS on `model_`; its mode; maximum likelihood.
+    jacobian : bool, default True
+        Whether MAP is the mode in the sampler's unconstrained space. False gives the answer of ``pm.find_MAP``.
+    draws : int, default 1000
+        Draws in each chain. With 1,000 or more and two chains, a run that falls short is repeated, longer or stricter.
+    tune : int, optional
+        Tuning steps. By default, as many as are needed.
+    chains : int, default 4
+        The number of chains.
+    cores : int, optional
+        Threads to use; by default all cores, up to 8. The numbers do not depend on it.
+    target_accept : float, optional
+        The acceptance rate that NUTS aims for. By default it is raised if transitions diverge.
+    ci_prob : float, default 0.95
+        The probability inside every interval. Intervals are equal-tailed.
+    random_state : int or Generator, optional
+        The same seed gives the same numbers. The seed in use is ``settings_.seed``.
+    progressbar : bool, default True
+        Whether to show progress on a terminal.
+
+    Examples
+    --------
+    >>> from howsure import GaussianProcess
+    >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+    >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+    >>> row = fit.predict_table({"x": 1.5}).iloc[0]
+    >>> bool(row["obs_lower"] < 1 < row["obs_upper"]), round(row["mean"])
+    (True, 1)
     """
 
-    state_: GPState
+    spec_: Spec
 
     def __init__(
         self,
-        kernel: "str | kernels.Kernel" = "rbf",
+        kernel: str | Kernel = "rbf",
         mean: str = "constant",
         approximation: str = "auto",
         *,
+        observation: str = "normal",
         known_noise: str | int | None = None,
         categorical: Sequence[str | int] | None = None,
         time_unit: str = "year",
@@ -64,268 +121,518 @@ class GaussianProcess(RegressorMixin, Estimator):
         random_state: Any = None,
         progressbar: bool = True,
     ) -> None:
-        self.kernel, self.mean, self.approximation = kernel, mean, approximation
+        self.kernel, self.mean, self.approximation, self.observation = kernel, mean, approximation, observation
         self.known_noise, self.categorical, self.time_unit = known_noise, categorical, time_unit
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
         self.random_state, self.progressbar = random_state, progressbar
 
     def fit(self, X: Any, y: Any) -> Self:
-        """`y` is the target, or the name of its column in X. Rows with an empty cell are left out and counted."""
-        settings, kernel = self._settings(), kernels.parse(self.kernel)
-        require_choice("mean", self.mean, ("zero", "constant", "linear"))
+        """Find the posterior, or a point estimate.
+
+        Rows with an empty cell are left out and counted. So is a row that repeats another in every input and in a
+        finely measured target.
+
+        Parameters
+        ----------
+        X : table
+            A pandas, Polars or Arrow table, an array, a dict of columns or a list of rows.
+        y : column or str
+            The target, or the name of its column in X.
+
+        Returns
+        -------
+        GaussianProcess
+            This estimator.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.table_.rows_used
+        6
+        """
+        settings, kernel = self._settings(), parse(self.kernel)
+        require_choice("mean", self.mean, MEANS)
         require_choice("approximation", self.approximation, APPROXIMATIONS)
+        require_choice("observation model", self.observation, OBSERVATIONS)
         require_choice("time unit", self.time_unit, DAYS)
         frame, target = split_target(X, y)
-        table = TrainingTable.of(X, frame, target)
-        if frames.kind_of(target) == "date":
-            raise InputError(f"The target {table.target!r} holds dates, and regression needs numbers.")
-        values, noise_name = frames.as_numbers(target), None
-        if self.known_noise is not None:
-            noise_name = column_name(self.known_noise, table.names)
-        known = _known_variance(frame, noise_name)
-        frame, kinds, used = self._usable(frame, kernel, noise_name, ~np.isnan(values + known), table)
-        inputs = Inputs([Input.of(frame[name], kind, self.time_unit) for name, kind in kinds.items()])
-        table.kinds = {item.name: item.kind for item in inputs.items} | (
-            {noise_name: KNOWN_NOISE} if noise_name else {}
+        columns = Columns(kernel, self.mean, self.known_noise, self.categorical, self.time_unit)
+        data, observation = (
+            prepare(describe_table(X, frame, target), frame, target, columns),
+            OBSERVATIONS[self.observation](),
         )
-        table.rows_given, table.rows_used = len(used), int(used.sum())
-        table.empty_cells[table.target] = int(np.isnan(values).sum())
-        values = values[used]
-        covariance = Covariance(kernel, inputs)
-        parameters = resolve_parameters(covariance, inputs, values, self.mean, self.priors, settings.method != "mle")
-        if np.ptp(values) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
-            raise InputError(f"The target {table.target!r} has one value, {values[0]:g}, so there is nothing to fit.")
-        state = GPState(
-            inputs,
-            repr(kernel),
-            self.mean,
-            inputs.encode(frame),
-            values,
-            known[used],
-            np.flatnonzero(~used),
-            parameters,
+        covariance, keep_priors = Covariance(kernel, data.inputs), settings.method != "mle"
+        parameters = resolve_parameters(
+            covariance, data.inputs, observation, data.rows, self.mean, self.priors, keep_priors
         )
-        self._adopt(table, settings, state, state.fit(self.approximation, settings))
-        if (
-            settings.is_point
-            and np.std(self._predictor().mean(state.X[:: len(values) // 500 + 1])) < 0.1 * values.std()
-        ):
-            self.draws_.warnings.append("The fitted curve is flat: this estimate takes nearly all variation for noise.")
-        self._warn_unless_converged([self.draws_])
+        if np.ptp(data.rows.y) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
+            raise InputError(
+                f"The target {data.table.target!r} has one value, {data.rows.y[0]:g}, so there is nothing to fit."
+            )
+        spec = Spec(data.inputs, repr(kernel), self.mean, observation, data.rows, data.skipped, parameters)
+        self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings))
+        self._warn_unless_converged()
         return self
 
-    def _usable(
-        self,
-        frame: pd.DataFrame,
-        kernel: kernels.Kernel,
-        noise_name: str | None,
-        used: np.ndarray,
-        table: TrainingTable,
-    ) -> tuple[pd.DataFrame, dict[str, str], np.ndarray]:
-        """The complete rows of the input columns, those columns' kinds, and which rows those are."""
-
-        def require_rows() -> None:
-            if used.sum() < 2:
-                raise InputError(
-                    f"The table has {used.sum()} sample(s) with a target and every input; a GP needs 2 rows."
-                )
-
-        require_rows()
-        asked = [self.categorical] if isinstance(self.categorical, str) else self.categorical or ()
-        categorical = {column_name(name, table.names) for name in asked}
-        named = {column_name(name, table.names) for leaf in kernel.leaves() for name in leaf.columns}
-        names = [name for name in table.names if name != noise_name]
-        if all(leaf.columns for leaf in kernel.leaves()) and self.mean != "linear":
-            table.left_out = {name: "is not named in the kernel" for name in names if name not in named}
-        kinds, left_out = choose_inputs(frame[[n for n in names if n not in table.left_out]], categorical, named)
-        for name, kind in kinds.items():
-            empty = (
-                frames.factorize(frame[name])[0] < 0 if kind == "label" else np.isnan(frames.as_numbers(frame[name]))
-            )
-            table.empty_cells[name] = int(empty.sum())
-            used = used & ~empty
-        require_rows()
-        if not used.all():  # what is left of a column may have one value
-            frame = frame[used]
-            kinds, flat = choose_inputs(frame[list(kinds)], categorical, set(kinds))
-            left_out |= flat
-        table.left_out |= left_out
-        if lost := named & set(left_out):
-            raise InputError(f"The kernel names the column {min(lost)!r}, which {left_out[min(lost)]}.")
-        return frame, kinds, used
+    @property
+    def _review(self) -> RegressionReview:
+        return self._cached("review", lambda: RegressionReview(self))
 
     def _pymc(self) -> Any:
-        from howsure.gp import pymc_model as model
+        from howsure.gp import pymc_model
 
-        return model
+        return pymc_model
+
+    def _pieces(self) -> list[Piece]:
+        return [piece for parameter in self.spec_.parameters for piece in parameter.pieces()]
+
+    def _training_data(self) -> ModelData:
+        return rows_data(self.spec_, self.spec_.rows)
+
+    def _new_data(self, X: Any, y: Any) -> ModelData:
+        rows = self._complete_rows(X, y)
+        return rows_data(
+            self.spec_, rows if y is not None else replace(rows, y=np.full(len(rows), self.spec_.rows.y.mean()))
+        )
+
+    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        return self.spec_.as_draws("exact", self.spec_.space.draw_prior(rng, count), 1)
+
+    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        theta = as_theta(values)
+        return log_prior(self.spec_.parameters, theta), self.spec_.log_likelihood(theta, self.settings_.cores)
+
+    def _conditionals(self) -> Conditionals:
+        return self._cached("conditionals", lambda: Conditionals.of(self.spec_, self.draws_, self.settings_.cores))
+
+    def _row_tree(self) -> Any:
+        return self._conditionals().tree(self.settings_.rng(Stream.REPLICATES))
 
     def _predictor(self, most: int | None = None) -> Predictor:
-        draws = self.draws_.subset(most or prediction_draws(self.state_))
-        return Predictor(self.state_, as_theta(draws), self.settings_.cores)
+        self._require_fit()
+        return Predictor(
+            self.spec_, as_theta(self.draws_.subset(most or prediction_draws(self.spec_))), self.settings_.cores
+        )
 
-    def _encode(self, X: Any) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-        """The aligned table, its encoded inputs, and the known noise variances (0 where none is given)."""
+    def _rows(self, X: Any, y: Any = None, absent_noise: float = 0.0) -> tuple[pd.DataFrame, Rows]:
+        """The aligned table and its rows. `absent_noise` is the known variance of a row that gives none."""
         self._require_fit()
         noise_name = next((name for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE), None)
-        frame = self._align(X, self.state_.inputs.names, noise_name)
-        return frame, self.state_.inputs.encode(frame), np.nan_to_num(_known_variance(frame, noise_name))
+        frame = self._align(X, self.spec_.inputs.names, noise_name)
+        known = known_variance(frame, noise_name) if noise_name in frame else np.full(len(frame), np.nan)
+        rows = Rows.new(self.spec_.inputs.encode(frame), np.nan_to_num(known, nan=absent_noise))
+        return frame, rows if y is None else replace(rows, y=frames.as_numbers(frames.as_column(y, "y", len(rows))))
+
+    def _complete_rows(self, X: Any, y: Any = None) -> Rows:
+        rows = self._rows(X, y)[1]
+        if len(rows.complete) < len(rows):
+            raise InputError("Every input of these rows must be filled.")
+        return rows
+
+    def predictive(self, X: Any) -> Predictive:
+        """The distribution of a new observation at each row.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        Predictive
+            With `mean`, `quantile`, `cdf`, `log_density` and `sample`.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.predictive({"x": [1.5, 4.5]}).cdf(0.0).round().tolist()
+        [0.0, 1.0]
+        """
+        return self._predictor().predictive(self._rows(X)[1])
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean and, with `return_std`, the sd of a new observation. NaN for a row with an empty input."""
-        _, encoded, known = self._encode(X)
+        """The posterior mean of each row, which is NaN for a row with an empty input.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        return_std : bool, default False
+            Whether to return the sd of a new observation too.
+
+        Returns
+        -------
+        ndarray, or a pair of them
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.predict({"x": [1.5, 4.5]}).round().tolist()
+        [1.0, -1.0]
+        """
         if not return_std:
-            return self._predictor().mean(encoded)
-        columns = self._predictor().table(encoded, known, None)
+            return self._predictor().mean(self._rows(X)[1])
+        columns = self._predictor().table(self._rows(X)[1], None)
         return columns["mean"], columns["obs_sd"]
 
     def predict_table(self, X: Any) -> pd.DataFrame:
-        """The mean, with an sd and an interval for the curve and for a new observation, and a note for each row."""
-        frame, encoded, known = self._encode(X)
-        columns = self._predictor().table(encoded, known, self.settings_.tails)
-        table = pd.DataFrame({k: v for k, v in columns.items() if not k.startswith("var_")}, index=frame.index)
-        notes = self.state_.inputs.notes(encoded, frame)
-        if self.state_.known.any():
-            notes[known == 0] = [f"{note}; obs has no known noise added".lstrip("; ") for note in notes[known == 0]]
-        return table.assign(note=pd.array(notes, dtype="str"))
+        """The mean, with an sd and an interval for the curve and for a new observation.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        DataFrame
+            `mean`; `curve_sd`, `curve_lower` and `curve_upper`; the same for `obs`; and a `note` on each row.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.predict_table({"x": 9})["note"].item()
+        'extrapolation: x is above the training range'
+        """
+        frame, rows = self._rows(X)
+        columns = self._predictor().table(rows, self.settings_.tails)
+        notes, bare = self.spec_.inputs.notes(rows.X, frame), rows.known == 0
+        if self.spec_.rows.known.any():
+            notes[bare] = [f"{note}; obs has no known noise added".lstrip("; ") for note in notes[bare]]
+        return pd.DataFrame(
+            {name: columns[name] for name in COLUMNS} | {"note": pd.array(notes, dtype="str")}, frame.index
+        )
 
     def variance_parts(self, X: Any) -> pd.DataFrame:
-        """A new observation's variance as noise, function and hyperparameters. A point estimate lacks the last."""
-        frame, encoded, known = self._encode(X)
-        columns = self._predictor().table(encoded, known, None)
-        return pd.DataFrame({k[4:]: v for k, v in columns.items() if k.startswith("var_")}, index=frame.index)
+        """A new observation's variance in three parts.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        DataFrame
+            `noise`, `function`, and `hyperparameters`, which is the part that a point estimate lacks.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.variance_parts({"x": 20}).idxmax(axis=1).item()
+        'function'
+        """
+        frame, rows = self._rows(X)
+        columns = self._predictor().table(rows, None)
+        return pd.DataFrame({name: columns[name] for name in VARIANCE_PARTS}, frame.index)
 
     def components(self, X: Any) -> dict[str, pd.DataFrame]:
-        """The mean and interval of each term of the kernel's sum, without the mean function."""
-        frame, encoded, known = self._encode(X)
+        """What each term of the kernel's sum adds to the curve, without the mean function.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+
+        Returns
+        -------
+        dict
+            From each term's name to its `mean`, `curve_sd`, `curve_lower` and `curve_upper`.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess("rbf + linear", method="map", random_state=0).fit(table, "y")
+        >>> list(fit.components({"x": 2}))
+        ['rbf', 'linear']
+        """
+        (frame, rows), predictor = self._rows(X), self._predictor(_COMPONENT_DRAWS)
+        shown = ["mean", "curve_sd", "curve_lower", "curve_upper"]
         return {
-            name: pd.DataFrame(
-                self._predictor(100).table(encoded, known, self.settings_.tails, [t]), index=frame.index
-            )[["mean", "curve_sd", "curve_lower", "curve_upper"]]
-            for t, name in enumerate(self.state_.covariance.term_names)
+            name: pd.DataFrame(predictor.table(rows, self.settings_.tails, [t]), frame.index)[shown]
+            for t, name in enumerate(self.spec_.covariance.term_names)
         }
 
     def log_predictive(self, X: Any, y: Any) -> np.ndarray:
-        """log p(y | x, training data) for each row."""
-        _, encoded, known = self._encode(X)
-        return self._predictor().log_density(encoded, frames.as_numbers(frames.as_column(y, "y", len(encoded))), known)
+        """log p(y | x, training data) for each row.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column
+            The target of each row.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> likely, unlikely = fit.log_predictive({"x": [1.5, 1.5]}, [1, -1])
+        >>> bool(likely > unlikely)
+        True
+        """
+        return self._predictor().log_density(self._rows(X, y)[1])
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None, noise: bool = False) -> np.ndarray:
-        """(rows, n_samples) joint draws of the curve, or with `noise`, of new observations."""
-        _, encoded, known = self._encode(X)
+        """Joint draws of the curve, or of new observations.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        n_samples : int, default 1
+            The number of draws.
+        random_state : int or Generator, optional
+            By default the fit's own seed is used, so the draws are the same each time.
+        noise : bool, default False
+            Whether to draw new observations.
+
+        Returns
+        -------
+        ndarray of shape (rows, n_samples)
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.sample_y({"x": [1, 2, 3]}, 100).shape
+        (3, 100)
+        """
+        rows = self._rows(X)[1]
         rng = (
             self.settings_.rng(Stream.CURVES) if random_state is None else np.random.default_rng(as_seed(random_state))
         )
-        return self._predictor().sample(encoded, _count(n_samples, "n_samples"), rng, known if noise else None)
+        return self._predictor().sample(rows, as_count(n_samples, "n_samples"), rng, noise)
 
     def prior_predictive(self, X: Any, n_samples: int = 1, noise: bool = True) -> np.ndarray:
-        """(rows, n_samples) observations, or curves, simulated from the priors alone at up to 2,000 complete rows."""
-        _, encoded, known = self._encode(X)
-        if len(encoded) > JOINT_ROWS or np.isnan(encoded).any():
-            raise InputError(f"prior_predictive takes at most {JOINT_ROWS:,} rows, with no empty input.")
+        """Observations, or curves, simulated from the priors alone.
+
+        Parameters
+        ----------
+        X : table
+            At most 2,000 rows, with no empty input.
+        n_samples : int, default 1
+            The number of simulations.
+        noise : bool, default True
+            False gives curves.
+
+        Returns
+        -------
+        ndarray of shape (rows, n_samples)
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.prior_predictive({"x": [1, 2, 3]}, 50).shape
+        (3, 50)
+        """
+        if len(rows := self._complete_rows(X)) > JOINT_ROWS:
+            raise InputError(f"prior_predictive takes at most {JOINT_ROWS:,} rows.")
         return simulate_prior(
-            self.state_,
-            encoded,
-            _count(n_samples, "n_samples"),
-            self.settings_.rng(Stream.PRIOR_PREDICTIVE),
-            known if noise else None,
+            self.spec_, rows, as_count(n_samples, "n_samples"), self.settings_.rng(Stream.PRIOR_PREDICTIVE), noise
         )
 
     def suggest(self, n: int = 3, candidates: Any = None) -> pd.DataFrame:
-        """Where to measure next, among `candidates` or within the inputs' range.
+        """Where to measure next.
 
-        `variance_reduction` is the expected share of the curve's variance removed by that point and those above it.
+        Parameters
+        ----------
+        n : int, default 3
+            The number of points.
+        candidates : table, optional
+            Rows to choose from, with their known noise if they have any. By default, points within the inputs' range:
+            whole numbers, days or months for an input that has only those.
+
+        Returns
+        -------
+        DataFrame
+            The points in order. `variance_reduction` is the expected share of the curve's variance removed by that
+            point and those above it.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.suggest(1, {"x": [2, 2.1, 9]})["x"].item()
+        9.0
         """
-        predictor, rng, n = self._predictor(suggest.DRAWS), self.settings_.rng(Stream.SUGGESTIONS), _count(n, "n")
+        predictor, rng = self._predictor(suggest.DRAWS), self.settings_.rng(Stream.SUGGESTIONS)
+        check_limit("points to suggest", as_count(n, "n"))
         if candidates is None:
-            points = suggest.spread_points(self.state_.inputs, rng)
-            frame = self.state_.inputs.decode(points)
+            rows = suggest.spread_points(self.spec_, rng)
+            frame = self.spec_.inputs.decode(rows.X)
         else:
-            frame, points, _ = self._encode(candidates)
-            complete = ~np.isnan(points).any(axis=1)
-            frame, points = frame[complete], points[complete]
+            frame, rows = self._rows(candidates, absent_noise=np.median(self.spec_.rows.known))
+            frame, rows = frame.iloc[rows.complete], rows[rows.complete]
             if n > len(frame):
                 raise InputError(f"Cannot suggest {n} points from {len(frame)} complete candidates.")
-        chosen, gains = suggest.choose(predictor, points, n, candidates is None, rng)
+        chosen, gains = suggest.choose(predictor, rows, n, candidates is None, rng)
         result = frame.iloc[chosen].reset_index(drop=True) if candidates is None else frame.iloc[chosen]
-        columns = self._predictor().table(points[chosen], np.zeros(n), None)
+        columns = self._predictor().table(rows[chosen], None)
         added = {"mean": columns["mean"], "curve_sd": columns["curve_sd"], "variance_reduction": gains}
         return pd.concat([result, pd.DataFrame(added, index=result.index)], axis=1)
 
     def log_marginal_likelihood(self) -> np.ndarray:
-        """log p(y | parameters) in the target's own units, as (chain, draw)."""
+        """log p(y | parameters) for each draw, with the curve integrated out, in the target's own units.
+
+        Returns
+        -------
+        ndarray of shape (chains, draws)
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.log_marginal_likelihood().shape
+        (4, 1000)
+        """
+        if self.draws_.latent:
+            raise InputError(f"With {self.spec_.observation.words}, the curve cannot be integrated out. Use loo().")
         chains, draws = self.draws_.shape
-        return self._log_marginal(as_theta(self.draws_.subset(chains * draws))).reshape(chains, draws)
-
-    def _log_marginal(self, theta: Theta) -> np.ndarray:
-        marginal = self.state_.marginal
-        batches = [pick(theta, rows) for rows in chunks(count_of(theta), BATCH_CELLS / marginal.cells)]
-        return np.concatenate(thread_map(marginal.values, batches, self.settings_.cores))
-
-    def _conditionals(self) -> "Conditionals":
-        from howsure.gp.loo import Conditionals
-
-        return self._cached("conditionals", lambda: Conditionals.of(self.state_, self.draws_, self.settings_))
+        return self._log_densities(self.draws_.subset(chains * draws))[1].reshape(chains, draws)
 
     def loo(self) -> "LeaveOneOut":
-        """Leave-one-out with one term per row, as az.compare takes it. `.table` has each row's mean, sd and PIT."""
-        return self._cached("loo", lambda: self._conditionals().result(self.settings_.ci_prob, len(self.state_.y)))
+        """Leave-one-out, with one term per row, as ``az.compare`` takes it.
 
-    def to_arviz(self) -> Any:
-        """The posterior, thinned on large tables, with each row's likelihood and replicate given the other rows."""
-        return self._with_prior(self._conditionals().tree(self.settings_.rng(Stream.REPLICATES)))
+        Returns
+        -------
+        LeaveOneOut
+            ArviZ's result. `table` has each row's held-out mean, sd and PIT, and `scores` the RMSE and coverage.
 
-    def _prior_draws(self, rng: np.random.Generator, count: int) -> Draws:
-        return self.state_.as_draws("exact", self.state_.space.draw_prior(rng, count), 1)
-
-    def _log_densities(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        return log_prior(self.state_.parameters, as_theta(values)), self._log_marginal(as_theta(values))
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> list(fit.loo().scores)
+        ['rmse', 'coverage', 'log_density']
+        """
+        return self._cached("loo", lambda: self._conditionals().result(self.settings_.ci_prob, len(self.spec_.rows)))
 
     def refit(self, X: Any, y: Any, **changes: Any) -> Self:
-        """A new fit to other rows of the same table, with this fit's kinds of input, and any changed settings."""
+        """A new fit to other rows of the same table, with this fit's kinds of input.
+
+        Parameters
+        ----------
+        X : table
+            New rows, matched to the training table by column name, or by position if either has no names.
+        y : column
+            The target of each row.
+        **changes
+            Settings to change, as for the constructor.
+
+        Returns
+        -------
+        GaussianProcess
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.refit({"x": [0, 1, 3]}, [0, 1, 0], method="map").table_.rows_used
+        3
+        """
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         categorical = [name for name, kind in self.table_.kinds.items() if kind == "categorical"]
         return self._copy(categorical=categorical, **changes).fit(frame, y)
 
     def with_method(self, method: str, **changes: Any) -> Self:
-        """The same model on the same rows by another method, with any changed settings."""
+        """The same model on the same rows, by another method.
+
+        Parameters
+        ----------
+        method : {"sample", "nuts", "map", "mle"}
+            As for the constructor.
+        **changes
+            Settings to change, as for the constructor.
+
+        Returns
+        -------
+        GaussianProcess
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.with_method("map").draws_.shape
+        (1, 1)
+        """
         other = self.refit(*self.training_rows(), method=method, **changes)
-        other.table_, other.state_.skipped = self.table_, self.state_.skipped
+        kept = self.spec_.positions[other.spec_.positions]
+        skipped = np.setdiff1d(np.arange(self.table_.rows_given), kept, assume_unique=True)
+        other._adopt(self.table_, other.settings_, replace(other.spec_, skipped=skipped), other.draws_)
         return other
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series]:
-        """The rows that the fit holds, as X and y."""
+        """The rows that the fit holds.
+
+        Returns
+        -------
+        X : DataFrame
+        y : Series
+            Both are indexed by position in the training table. Columns that were left out are empty.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> fit.training_rows()[0]["x"].tolist()
+        [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]
+        """
         self._require_fit()
-        X = self.state_.inputs.decode(self.state_.X)
-        known = {name: np.sqrt(self.state_.known) for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE}
-        X = X.assign(**known).reindex(columns=self.table_.names).set_axis(self.state_.positions)
-        return X, pd.Series(self.state_.y, X.index, name=self.table_.target)
+        spec = self.spec_
+        known = {name: np.sqrt(spec.rows.known) for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE}
+        X = spec.inputs.decode(spec.rows.X).assign(**known).reindex(columns=self.table_.names).set_axis(spec.positions)
+        return X, pd.Series(spec.rows.y, X.index, name=self.table_.target)
 
     @property
     def priors_(self) -> dict[str, Any]:
         """Every parameter's final prior or fixed value, in the form that `priors` takes."""
         self._require_fit()
-        return {name: prior for p in self.state_.parameters for name, prior in zip(p.element_names(), p.priors)}
+        return {name: prior for p in self.spec_.parameters for name, prior in zip(p.element_names(), p.priors)}
 
     def prior_table(self) -> pd.DataFrame:
-        """The final priors in words, with the central range of each."""
-        space = self.state_.space
-        drawn = np.hstack(list(space.draw_prior(self.settings_.rng(Stream.PRIOR), 4000).values()))
-        lower, upper = np.quantile(drawn, self.settings_.tails, axis=0)
-        columns = {"prior": list(map(describe, self.priors_.values())), "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, index=pd.Index(list(self.priors_), name="parameter"))
+        """The final priors in words, with the central range of each.
 
+        Returns
+        -------
+        DataFrame
 
-def _count(value: object, name: str) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
-    return int(value)
-
-
-def _known_variance(frame: pd.DataFrame, name: str | None) -> np.ndarray:
-    if name is None or name not in frame:
-        return np.zeros(len(frame))
-    sds = frames.as_numbers(frame[name])
-    if (sds < 0).any():
-        raise frames.cell_error(frame[name], sds < 0, "a noise sd cannot be negative")
-    return sds**2
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> list(fit.prior_table().index)
+        ['lengthscale[x]', 'amplitude', 'noise', 'intercept']
+        """
+        priors = self.priors_
+        drawn = self.spec_.space.draw_prior(self.settings_.rng(Stream.PRIOR), _PRIOR_RANGE_DRAWS)
+        lower, upper = np.quantile(np.hstack(list(drawn.values())), self.settings_.tails, axis=0)
+        columns = {"prior": list(map(describe, priors.values())), "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, index=pd.Index(list(priors), name="parameter"))

@@ -1,42 +1,48 @@
 """Figures of a fitted Gaussian process."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 
+from howsure.core.arithmetic import some_positions
 from howsure.core.errors import InputError
 from howsure.core.names import column_name
+from howsure.core.streams import Stream
 from howsure.figures.style import COLOURS, INK, finish, label, new_figure
 
-_POINTS = 1500
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from howsure.gp.estimator import GaussianProcess
+    from howsure.inference.elpd import LeaveOneOut
+
+_POINTS = 1500  # more would only blacken the picture
 
 
-def _data(fit: Any) -> tuple[pd.DataFrame, np.ndarray]:
-    state = fit.state_
-    rows = np.sort(np.random.default_rng(0).permutation(len(state.y))[:_POINTS])
-    return state.inputs.decode(state.X[rows]), state.y[rows]
+def _data(fit: "GaussianProcess") -> tuple[pd.DataFrame, np.ndarray]:
+    spec = fit.spec_
+    rows = spec.rows[some_positions(len(spec.rows), _POINTS, Stream.PLOTTED_ROWS.same_for_all())]
+    return spec.inputs.decode(rows.X), rows.y
 
 
-def _typical(fit: Any, rows: int) -> np.ndarray:
+def _typical(fit: "GaussianProcess", rows: int) -> np.ndarray:
     """Encoded rows with each input at its median or commonest level."""
-    state = fit.state_
-    X = state.X[:: len(state.X) // 20_000 + 1]
+    spec = fit.spec_
+    X = spec.rows.X[:: len(spec.rows) // 20_000 + 1]
     row = np.median(X, axis=0)
-    for item, place in zip(state.inputs.items, state.inputs.places):
+    for item, place in zip(spec.inputs.items, spec.inputs.places):
         if item.kind == "categorical":
             row[place] = item.indicators(X[:, place].sum(axis=0).argmax(keepdims=True))
     return np.tile(row, (rows, 1))
 
 
-def _line(fit: Any, name: str, points: int, margin: float = 0.0) -> pd.DataFrame:
+def _line(fit: "GaussianProcess", name: str, points: int, margin: float = 0.0) -> pd.DataFrame:
     """Typical rows that run along one input."""
-    inputs = fit.state_.inputs
+    inputs = fit.spec_.inputs
     item, place = inputs.items[j := inputs.names.index(name)], inputs.places[j]
-    reach = margin * (item.high - item.low)
+    reach = margin * item.extent
     values = np.linspace(item.low - reach, item.high + reach, points)[:, None]
     if item.kind == "categorical":
         values = item.indicators(np.arange(min(len(item.levels), 12)))
@@ -45,14 +51,16 @@ def _line(fit: Any, name: str, points: int, margin: float = 0.0) -> pd.DataFrame
     return inputs.decode(X)
 
 
-def by_effect(fit: Any) -> list[str]:
+def by_effect(fit: "GaussianProcess") -> list[str]:
     """The inputs, from the one along which the mean moves most."""
-    lines = {name: _line(fit, name, 9) for name in fit.state_.inputs.names}
+    lines = {name: _line(fit, name, 9) for name in fit.spec_.inputs.names}
     means = np.split(fit.predict(pd.concat(lines.values())), np.cumsum([len(line) for line in lines.values()])[:-1])
     return [name for _, name in sorted(zip((-np.ptp(mean) for mean in means), lines))]
 
 
 def _name_axis(axis: Any, values: pd.Series, side: str = "xaxis") -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
     ruler = getattr(axis, side)
     ruler.set_label_text(label(values.name))
     if values.dtype.kind == "M":
@@ -60,7 +68,7 @@ def _name_axis(axis: Any, values: pd.Series, side: str = "xaxis") -> None:
         ruler.set_major_formatter(ConciseDateFormatter(locator))
 
 
-def _bands(axis: Any, fit: Any, x: pd.Series, table: pd.DataFrame) -> None:
+def _bands(axis: Any, fit: "GaussianProcess", x: pd.Series, table: pd.DataFrame) -> None:
     method, level = fit.settings_.label, f"{fit.settings_.ci_prob:.0%}"
     colour, is_level = COLOURS[method], x.dtype.kind not in "fiM"
     at = np.arange(len(x)) if is_level else x
@@ -73,19 +81,22 @@ def _bands(axis: Any, fit: Any, x: pd.Series, table: pd.DataFrame) -> None:
                 table[f"{part}_upper"],
                 color=colour,
                 alpha=alpha,
-                lw=8 * is_level,
+                lw=8 if is_level else 0,
                 label=f"{level}: {name}",
             )
     axis.plot(at, table["mean"], "o" if is_level else "-", color=colour, lw=1.5, label=method)
     if is_level:
         axis.set_xticks(
-            at, [label(value, 14) for value in x], rotation=30 * (len(x) > 3), ha="right" if len(x) > 3 else "center"
+            at,
+            [label(value, 14) for value in x],
+            rotation=30 if len(x) > 3 else 0,
+            ha="right" if len(x) > 3 else "center",
         )
         axis.set_xlim(-0.5, len(x) - 0.5)
     _name_axis(axis, x)
 
 
-def _along(axis: Any, fit: Any, line: pd.DataFrame, name: str, beside: Any) -> None:
+def _along(axis: Any, fit: "GaussianProcess", line: pd.DataFrame, name: str, beside: "GaussianProcess | None") -> None:
     _bands(axis, fit, line[name], fit.predict_table(line))
     if beside is not None and line[name].dtype.kind in "fiM":
         other, method = beside.predict_table(line), beside.settings_.label
@@ -101,9 +112,9 @@ def _along(axis: Any, fit: Any, line: pd.DataFrame, name: str, beside: Any) -> N
             )
 
 
-def curve(fit: Any, beside: Any = None, X: Any = None, draws: int = 6) -> Figure:
+def curve(fit: "GaussianProcess", beside: "GaussianProcess | None" = None, X: Any = None, draws: int = 6) -> "Figure":
     """One input: the data, both bands and some posterior curves, with another fit's curve beside them."""
-    if len(names := fit.state_.inputs.names) != 1:
+    if len(names := fit.spec_.inputs.names) != 1:
         raise InputError(f"curve needs a fit with one input, and this has {len(names)}. Use maps or slices.")
     figure, (axis,) = new_figure(height=3.8)
     data, y = _data(fit)
@@ -119,9 +130,11 @@ def curve(fit: Any, beside: Any = None, X: Any = None, draws: int = 6) -> Figure
     return finish(figure)
 
 
-def slices(fit: Any, beside: Any = None, names: Sequence[str] | None = None) -> Figure:
+def slices(
+    fit: "GaussianProcess", beside: "GaussianProcess | None" = None, names: Sequence[str] | None = None
+) -> "Figure":
     """The curve along each input, with the others at their median or commonest level. By default the top nine."""
-    names = [column_name(name, fit.state_.inputs.names) for name in names or by_effect(fit)[:9]]
+    names = [column_name(name, fit.spec_.inputs.names) for name in names or by_effect(fit)[:9]]
     figure, axes = new_figure(len(names), 2 if len(names) == 4 else 3, 2.2, sharey=True)
     for axis, name in zip(axes, names):
         _along(axis, fit, _line(fit, name, 60), name, beside)
@@ -129,9 +142,9 @@ def slices(fit: Any, beside: Any = None, names: Sequence[str] | None = None) -> 
     return finish(figure)
 
 
-def maps(fit: Any) -> Figure:
+def maps(fit: "GaussianProcess") -> "Figure":
     """Two numeric inputs: the mean, and the sd of the curve."""
-    inputs = fit.state_.inputs
+    inputs = fit.spec_.inputs
     if not len(inputs.items) == len(inputs.measured) == 2:
         raise InputError("maps needs a fit with two numeric or date inputs. Use curve or slices.")
     mesh = np.meshgrid(*(np.linspace(item.low, item.high, 45) for item in inputs.items))
@@ -154,9 +167,9 @@ def maps(fit: Any) -> Figure:
     return finish(figure)
 
 
-def components(fit: Any, X: Any = None) -> Figure:
+def components(fit: "GaussianProcess", X: Any = None) -> "Figure":
     """Each term of the kernel's sum, along the first input that the term uses."""
-    covariance, names = fit.state_.covariance, fit.state_.inputs.names
+    covariance, names = fit.spec_.covariance, fit.spec_.inputs.names
     figure, axes = new_figure(min(len(covariance.terms), 8), 1, 1.7)
     found: dict[str, tuple[pd.DataFrame, dict[str, pd.DataFrame]]] = {}
     for axis, term, title in zip(axes, covariance.terms, covariance.term_names):
@@ -169,9 +182,9 @@ def components(fit: Any, X: Any = None) -> Figure:
     return finish(figure)
 
 
-def prior_curves(fit: Any, count: int = 20) -> Figure:
+def prior_curves(fit: "GaussianProcess", count: int = 20) -> "Figure":
     """Curves drawn from the priors alone, along the first numeric input, behind the data."""
-    inputs = fit.state_.inputs
+    inputs = fit.spec_.inputs
     name = inputs.names[(inputs.measured or [0])[0]]
     figure, (axis,) = new_figure(height=2.8)
     (data, y), line = _data(fit), _line(fit, name, 200)
@@ -184,18 +197,7 @@ def prior_curves(fit: Any, count: int = 20) -> Figure:
     return finish(figure)
 
 
-def replicates(observed: np.ndarray, simulated: np.ndarray, name: str, method: str = "full Bayes") -> Figure:
-    """The cumulative distribution of the data among those of simulated (rows, sets)."""
-    figure, (axis,) = new_figure(height=2.5)
-    levels = np.linspace(0, 1, min(len(observed), 100))
-    for values in simulated.T:
-        axis.plot(np.quantile(values, levels), levels, color=COLOURS[method], lw=0.6, alpha=0.4, label="simulated data")
-    axis.plot(np.quantile(observed, levels), levels, color=INK, lw=1.8, label="data")
-    axis.set(xlabel=label(name), ylabel="share of rows below")
-    return finish(figure)
-
-
-def loo_pit(loo: Any, method: str = "full Bayes") -> Figure:
+def loo_pit(loo: "LeaveOneOut", method: str = "full Bayes") -> "Figure":
     """Held-out predictions against the data, and how far their PIT values are from uniform."""
     from scipy.special import betaincinv
 
@@ -214,7 +216,7 @@ def loo_pit(loo: Any, method: str = "full Bayes") -> Figure:
     return finish(figure)
 
 
-def residuals(z: np.ndarray, against: Mapping[str, Any], method: str = "full Bayes") -> Figure:
+def residuals(z: np.ndarray, against: Mapping[str, Any], method: str = "full Bayes") -> "Figure":
     """Standardised held-out residuals against each given quantity, and against Normal quantiles."""
     from scipy.special import ndtri
 

@@ -1,5 +1,6 @@
-"""The GP as PyMC models: the fast one that defines it, and the textbook one."""
+"""The GP as PyMC models: the textbook one, and the same with the fast solver behind its log density."""
 
+from dataclasses import dataclass
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -8,56 +9,162 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from howsure.gp.state import GPState
-from howsure.inference.pymc_parts import add_likelihood, declare_all
+from howsure.core.limits import check_limit
+from howsure.gp.likelihood import Marginal
+from howsure.gp.model_data import rows_data
+from howsure.gp.observations.base import Gaussian
+from howsure.gp.observations.latent import Latent
+from howsure.gp.rows import Rows
+from howsure.gp.spec import Spec
+from howsure.inference.pymc_parts import LikelihoodOp, ModelSampler, add_data, declare_all
+from howsure.inference.target import Likelihood
 
 
-class _RowNoise(pm.gp.cov.BaseCovariance):
-    """White noise with its own variance for each training row."""
+class _Mean(pm.gp.mean.Mean):
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, X: Any) -> Any:
+        return self.function(pt.as_tensor(X))
+
+
+class _Noise(pm.gp.cov.BaseCovariance):
+    """White noise whose variance is a function of the rows."""
 
     def __init__(self, variances: Any) -> None:
         self.variances = variances
 
     def diag(self, X: Any) -> Any:
-        return self.variances
+        return self.variances(X) * pt.ones(X.shape[0])
 
     def full(self, X: Any, Xs: Any = None) -> Any:
-        return pt.diag(self.variances) if Xs is None else pt.zeros((X.shape[0], Xs.shape[0]))
+        return pt.diag(self.diag(X)) if Xs is None else pt.zeros((X.shape[0], Xs.shape[0]))
 
 
-def _priors(state: GPState) -> dict[str, Any]:
-    variables = declare_all(state.parameters)
-    if "noise_variance" in variables:
-        variables["noise"] = pm.Deterministic("noise", pt.sqrt(variables["noise_variance"]))
-    return variables
+@dataclass
+class _Parts:
+    """The priors, data, mean and covariance of the open model. X is in the user's units, and is encoded inside."""
 
+    spec: Spec
 
-def fast_model(state: GPState) -> pm.Model:
-    """The priors, and the solver's marginal likelihood with its hand-derived gradient as one Op."""
-    with pm.Model(model=None) as model:
-        add_likelihood(state.marginal, state.space, _priors(state))
-    return model
+    def __post_init__(self) -> None:
+        spec = self.spec
+        self.variables = declare_all(spec.parameters)
+        for name, (_, value) in spec.observation.derived(self.variables).items():
+            self.variables[name] = pm.Deterministic(name, value)
+        self.data = add_data(rows_data(spec, spec.rows))
+        self.X, self.y = self.data["X"], self.data["y_data"]
+        self.known = self.data.get("known_variance", pt.zeros_like(self.y))
 
+    def encode(self, X: Any) -> Any:
+        return self.spec.inputs.from_numbers(pt.as_tensor(X), pt.concatenate, pt.eq)
 
-def plain_model(state: GPState) -> pm.Model:
-    """The same priors with pm.gp.Marginal on the observed rows."""
-    with pm.Model(coords={"row": np.arange(len(state.y))}, model=None) as model:
-        variables = _priors(state)
+    def mean(self, X: Any) -> Any:
+        spec, level = self.spec, self.variables.get("intercept", 0.0) * pt.ones(X.shape[0])
+        if spec.mean != "linear":
+            return level
+        return (
+            level
+            + self.encode(X)[:, [spec.inputs.places[j].start for j in spec.inputs.measured]] @ self.variables["slope"]
+        )
+
+    def functions(self) -> dict[str, Any]:
+        """The arguments of a `pm.gp` class."""
+        covariance, width = self.spec.covariance, self.spec.rows.X.shape[1]
         factors = [
-            f.leaf.twin(pm.gp.cov, f.values(variables), state.X.shape[1], f.index.tolist())
-            for f in state.covariance.factors
+            f.leaf.twin(pm.gp.cov, f.values(self.variables), width, f.index.tolist()) for f in covariance.factors
         ]
         terms = [
-            variables[amplitude] ** 2 * reduce(mul, (factors[j] for j in term))
-            for term, amplitude in zip(state.covariance.terms, state.covariance.amplitudes)
+            self.variables[amplitude] ** 2 * reduce(mul, (factors[j] for j in term))
+            for term, amplitude in zip(covariance.terms, covariance.amplitudes)
         ]
-        mean = pm.gp.mean.Zero() if state.mean == "zero" else pm.gp.mean.Constant(variables["intercept"])
-        if state.mean == "linear":
-            measured = [state.inputs.places[j].start for j in state.inputs.measured]
-            mean = pm.gp.mean.Linear(
-                pt.zeros(state.X.shape[1])[measured].set(variables["slope"]), variables["intercept"]
-            )
-        gp = pm.gp.Marginal(mean_func=mean, cov_func=reduce(add, terms))
-        noise = _RowNoise(variables["noise"] ** 2 + state.known) if state.known.any() else variables["noise"]
-        gp.marginal_likelihood("y", X=state.X, y=state.y, sigma=noise, jitter=0, dims="row")
+        warped = pm.gp.cov.WarpedInput(len(self.spec.inputs.items), reduce(add, terms), self.encode)
+        return {"mean_func": _Mean(self.mean), "cov_func": warped}
+
+
+def _latent(parts: _Parts, observation: Latent) -> Any:
+    gp = pm.gp.Latent(**parts.functions())
+    curve = gp.prior("curve", parts.X, jitter=observation.jitter(parts.spec.rows), dims="row")
+    observation.pymc_likelihood("y", curve, parts.variables, observed=parts.y, dims="row")
+    return gp
+
+
+def _marginal(parts: _Parts, observation: Gaussian, fast: bool) -> Any:
+    def variances(X: Any) -> Any:
+        """New rows, for `gp.conditional`, have no known noise."""
+        known, y = (parts.known, parts.y) if X is parts.X else (0.0, None)
+        return observation.pymc_variances(parts.variables, parts.encode(X), known, y)
+
+    gp, noise = pm.gp.Marginal(**parts.functions()), _Noise(variances)
+    transform = observation.pymc_transform(parts.variables)
+    if transform is None and not fast:
+        gp.marginal_likelihood("y", X=parts.X, y=parts.y, sigma=noise, jitter=0, dims="row")
+        return gp
+    spec, names = parts.spec, list(parts.spec.space.slices)
+    gp.X, gp.y, gp.sigma = parts.X, transform[0](parts.y) if transform else parts.y, noise
+
+    def transform_of(flat: Any) -> Any:
+        by_name = {
+            p.name: flat[spec.space.slices[p.name]] if p.dim else flat[spec.space.slices[p.name].start]
+            for p in spec.parameters
+        }
+        return observation.pymc_transform(by_name)
+
+    def draw(mean: Any, cov: Any, flat: Any, X: Any, known: Any, size: Any) -> Any:
+        targets = pm.MvNormal.dist(mean, cov)
+        return transform_of(flat)[1](targets) if transform else targets
+
+    def log_density(y: Any, mean: Any, cov: Any, flat: Any, X: Any, known: Any) -> Any:
+        if fast:
+            return LikelihoodOp(_Likelihoods(spec), spec.space)(flat, X, y, known)[0]
+        forward, _, log_jacobian = transform_of(flat)
+        return pm.logp(pm.MvNormal.dist(mean, cov), forward(y)) + log_jacobian(y).sum()
+
+    flat = pt.concatenate([pt.atleast_1d(parts.variables[name]) for name in names])
+    pm.CustomDist(
+        "y",
+        *(gp.mean_func(parts.X), gp.cov_func(parts.X) + noise(parts.X), flat, parts.X, parts.known),
+        dist=draw,
+        logp=log_density,
+        signature="(n),(n,n),(p),(n,d),(n)->(n)",
+        observed=parts.y,
+        dims="row",
+    )
+    return gp
+
+
+class _Likelihoods:
+    """The fit's own likelihood for its training rows, and the exact one for any rows that pm.set_data puts in."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.training = (spec.inputs.as_numbers(spec.rows.X), spec.rows.y, spec.rows.known)
+
+    def __call__(self, X: np.ndarray, y: np.ndarray, known: np.ndarray) -> Likelihood:
+        if all(map(np.array_equal, (X, y, known), self.training)):
+            return self.spec.marginal
+        check_limit("rows for the exact GP", len(y))
+        return Marginal(self.spec.problem_for(Rows(self.spec.inputs.from_numbers(X), y, known)).solver())
+
+
+def _model(spec: Spec, fast: bool) -> pm.Model:
+    with pm.Model(model=None) as model:
+        parts, observation = _Parts(spec), spec.observation
+        if isinstance(observation, Gaussian):
+            model.gp = _marginal(parts, observation, fast)
+        elif isinstance(observation, Latent):
+            model.gp = _latent(parts, observation)
     return model
+
+
+def fast_model(spec: Spec) -> pm.Model:
+    return _model(spec, fast=True)
+
+
+def plain_model(spec: Spec) -> pm.Model:
+    return _model(spec, fast=False)
+
+
+def sampler(spec: Spec, threads: int | None) -> ModelSampler:
+    latent = ("curve_rotated_", "curve") if isinstance(spec.observation, Latent) else ()
+    return ModelSampler(fast_model(spec), spec.space, spec.as_draws, latent, threads)

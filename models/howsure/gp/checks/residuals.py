@@ -1,0 +1,82 @@
+"""Whether the held-out residuals are of one size, and Normal."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from howsure.core.errors import listed
+from howsure.core.finding import SIGNIFICANT, Finding, Picture, judged
+from howsure.core.wording import either
+from howsure.gp import plots
+
+if TYPE_CHECKING:
+    from howsure.gp.estimator import GaussianProcess
+
+LEAST_ROWS = 20
+_UNEVEN, _HEAVY = 1.5, 1.0  # a ratio of sds and an excess kurtosis: below these, intervals are hardly affected
+
+
+def standard_residuals(fit: "GaussianProcess") -> pd.Series:
+    table = fit.loo().table
+    return (table["observed"] - table["mean"]) / table["sd"]
+
+
+def _unevenness(sizes: pd.Series, column: pd.Series) -> tuple[float, float] | None:
+    """Over a column's levels or fifths: the p-value that the sizes differ, and the ratio of the extremes."""
+    from scipy.stats import kruskal
+
+    bins = pd.qcut(column.rank(), min(5, len(sizes) // 10), duplicates="drop") if column.dtype.kind in "fiM" else column
+    groups = [group for _, group in sizes.groupby(bins, observed=True) if len(group) >= 5]
+    if len(groups) < 2:
+        return None
+    typical = [np.sqrt(np.mean(group**2)) for group in groups]
+    return kruskal(*groups).pvalue, max(typical) / min(typical)
+
+
+def residuals(fit: "GaussianProcess") -> Finding:
+    from scipy import stats
+
+    z, spec = standard_residuals(fit), fit.spec_
+    if len(z) < LEAST_ROWS:
+        return Finding(
+            "residuals", "not applicable", f"Fewer than {LEAST_ROWS} rows cannot show changing noise or heavy tails."
+        )
+    X = spec.inputs.decode(fit._conditionals().X).set_axis(z.index)
+    sides = {str(name): column for name, column in X.items()} | {"held-out prediction": fit.loo().table["mean"]}
+    found = {name: result for name, column in sides.items() if (result := _unevenness(z.abs(), column))}
+    uneven = {name: ratio for name, (p, ratio) in found.items() if p * len(sides) < SIGNIFICANT and ratio > _UNEVEN}
+    worst = max(uneven, key=uneven.__getitem__) if uneven else min(found, key=found.__getitem__, default=X.columns[0])
+    problems, advice = [], []
+    if uneven:
+        problems.append(
+            f"The noise changes with {worst}: residuals are {uneven[worst]:.1f} times larger in some ranges than in "
+            "others. Intervals are too wide in the calm ranges and too narrow in the noisy ones."
+        )
+        known = (
+            "check the known noise's column"
+            if spec.rows.known.any()
+            else "give each row's noise sd with --known-noise COLUMN"
+        )
+        advice.append(either(known, "model the logarithm of the target" if spec.rows.y.min() > 0 else None))
+    if (excess := stats.kurtosis(z)) > _HEAVY and stats.kurtosistest(z, alternative="greater").pvalue < SIGNIFICANT:
+        rows = listed(z.abs().nlargest(3).index + 1)
+        problems.append(
+            f"The residuals have heavy tails (excess kurtosis {excess:.1f}); the largest are in rows {rows}."
+        )
+        is_rough = any((factor.leaf.smoothness or np.inf) < 2 for factor in spec.covariance.factors)
+        advice.append(
+            either(
+                "check the rows with the largest residuals for errors", None if is_rough else "try --kernel matern32"
+            )
+        )
+    caption = (
+        "Held-out residuals in sds. About 95% should lie in the grey band, evenly from left to "
+        "right; on the right, along the line."
+    )
+    shown = {name: sides[name] for name in (worst, "held-out prediction")}
+    picture = Picture(
+        lambda: plots.residuals(z.to_numpy(), shown, fit.settings_.label), "Scatter plots of residuals", caption
+    )
+    text = " ".join(problems) or "The residuals show neither noise that changes with an input nor heavy tails."
+    return judged("residuals", not problems, text, " ".join(advice), figures=[picture])
