@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from conftest import ROOT
 from saved.make import answers
 
 from howsure import GaussianProcess, InputError, NaiveBayes, Prior, kernels, load, report
+from howsure.storage import netcdf
 
 SAVED = ROOT / "tests" / "saved"
 
@@ -100,7 +102,7 @@ def test_damaged_foreign_and_newer_files(tmp_path, wave_fit):
         load(path)
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["howsure_format"] = 2
+        file.attrs["howsure_format"] = 3
     with pytest.raises(InputError, match="newer howsure"):
         load(path)
 
@@ -119,3 +121,54 @@ def test_a_failed_write_leaves_earlier_outputs_whole(tmp_path, monkeypatch, wave
     with pytest.raises(type(error)):
         report(penguin_fit, full=False).save(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_no_class_name_is_part_of_the_format(tmp_path, wave_fit, penguin_fit):
+    classes = set(
+        re.findall(r"^class (\w+)", "".join(p.read_text() for p in (ROOT / "models").rglob("*.py")), re.MULTILINE)
+    )
+    for fit in (wave_fit, penguin_fit):
+        fit.save(tmp_path / "fit.nc")
+        with h5py.File(tmp_path / "fit.nc") as file:
+            words = set(re.findall(r'"(\w+)"', file["howsure/specification"][:].tobytes().decode()))
+        assert words & classes <= {"Normal", "Dirichlet"}  # PyMC's distributions
+
+
+def claims_a_trillion_numbers(file):
+    file["howsure"].create_dataset("extra", shape=(10**12,), dtype="f8", chunks=(1000,))
+
+
+def links_to_another_file(file):
+    file["howsure/extra"] = h5py.ExternalLink("other.nc", "/posterior/noise")
+
+
+@pytest.mark.parametrize("spoil", [claims_a_trillion_numbers, links_to_another_file])
+@pytest.mark.parametrize("released", [True, False])
+def test_a_file_cannot_ask_for_more_than_it_holds(tmp_path, wave_fit, spoil, released):
+    wave_fit.save(path := tmp_path / "fit.nc")
+    if released:
+        path.write_bytes((SAVED / "format_1" / "gp_sample.nc").read_bytes())
+    with h5py.File(path, "r+") as file:
+        spoil(file)
+    with pytest.raises(InputError, match="damaged.*(claims more|links to)"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda plain: plain["settings"].update(draws=10**10), "Too many draws"),
+        (lambda plain: plain["inputs"][0].update(levels=["a"] * 10**5), "do not match its rows"),
+        (lambda plain: plain["draws"]["labels"].update(input=["a"] * 10**5), "do not match their labels"),
+        (
+            lambda plain: plain["parameters"][0]["priors"][0].update(distribution="sample"),
+            "no continuous PyMC distribution",
+        ),
+    ],
+)
+def test_a_specification_cannot_ask_for_anything_it_likes(tmp_path, wave_fit, spoil, message):
+    wave_fit.save(path := tmp_path / "fit.nc")
+    spoil((record := netcdf.from_file(path)).specification)
+    path.write_bytes(netcdf.to_bytes(record, wave_fit.draws_.tree()))
+    with pytest.raises(InputError, match=message):
+        load(path).prior_table()

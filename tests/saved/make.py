@@ -78,7 +78,10 @@ def regressors():
         known = GaussianProcess(approximation=solver, known_noise="sd", method="map", **SHORT)
         yield f"{solver}_known_noise", known.fit(many[["x", "sd", "y"]][:200], "y")
     fine = many[["x", "batch"]].assign(y=np.sin(many["x"] + many["batch"] ** 2) + 0.1 * np.sin(many.index**2))
-    with mock.patch("howsure.gp.sizing.RANKS", (30,)), mock.patch.dict("howsure.gp.state.EXACT_ROWS", map=100):
+    with (
+        mock.patch("howsure.gp.solvers.sizing.RANKS", (30,)),
+        mock.patch.dict("howsure.gp.fitting.EXACT_ROWS", map=100),
+    ):
         yield "blocks", GaussianProcess(method="map", **SHORT).fit(fine, "y")
     export = few[["x", "day", "y"]].to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
     yield "from_file", GaussianProcess(method="map", **SHORT).fit(read_table(io.StringIO(export)), "y")
@@ -139,4 +142,4 @@ if __name__ == "__main__":
             path = Path(sys.argv[1], f"{prefix}_{kind}.nc")
             fit.save(path)
             path.with_suffix(".json").write_text(json.dumps(answers(fit, path.stem)) + "\n")
-            print(path, getattr(fit.state_, "approximation", None) or "")
+            print(path, getattr(fit.spec_, "approximation", None) or "")

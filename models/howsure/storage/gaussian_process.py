@@ -1,0 +1,127 @@
+"""The saved form of a Gaussian-process fit."""
+
+import numpy as np
+
+from howsure.core.errors import require_choice
+from howsure.core.limits import check_limit
+from howsure.core.settings import Settings
+from howsure.core.table import TrainingTable
+from howsure.gp.estimator import GaussianProcess
+from howsure.gp.inputs import Input, Inputs
+from howsure.gp.kernels.base import Kernel
+from howsure.gp.observations import OBSERVATIONS
+from howsure.gp.rows import Rows
+from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
+from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.sizing import Accuracy
+from howsure.gp.solvers.tiles import Tiles
+from howsure.gp.spec import Spec
+from howsure.storage.record import Plain, Record, Words, read_parameters, require, write_parameters
+
+ESTIMATOR = GaussianProcess
+_INPUT = Words(
+    name="name",
+    kind="kind",
+    levels="levels",
+    unit="time_unit",
+    monthly="equal_months",
+    centre="centre",
+    low="low",
+    high="high",
+    sd="sd",
+    distinct="distinct_values",
+)
+_ROWS = Words(X="inputs", y="target", known="known_variance")
+_ACCURACY = Words(
+    rows="rows",
+    mean_error="mean_error",
+    sd_error="sd_error",
+    curve_error="curve_error",
+    enlargements="enlargements",
+    settled="settled",
+)
+_TILES = Words(lows="lows", highs="highs", weights="column_weights")
+_COMPRESSION = Words(
+    whitener="whitener",
+    strengths="eigenvalues",
+    projected="projected_targets",
+    levels="known_variances",
+    counts="rows_per_variance",
+    residual_grams="residual_products",
+)
+_BOX = Words(corners="corner", widths="width", orders="orders")
+
+
+def write_options(options: Plain) -> Plain:
+    if isinstance(options["kernel"], Kernel):
+        options["kernel"] = repr(options["kernel"])
+    if not isinstance(options["categorical"], str | None):
+        options["categorical"] = list(options["categorical"])
+    return options
+
+
+def read_options(plain: Plain) -> Plain:
+    return plain
+
+
+def _write_solver(record: Record, spec: Spec) -> Plain:
+    found = spec.approximation
+    if found is None:
+        return {"kind": "exact"}
+    plain: Plain = {"accuracy": _ACCURACY.write(spec.accuracy)}
+    if isinstance(found, Tiles):
+        record.put("solver/", _TILES.write(found))
+        return plain | {"kind": "tiles"}
+    record.put("solver/", _COMPRESSION.write(found))
+    plain["reference_variance"] = found.reference
+    if isinstance(found.basis, InducingBasis):
+        record.put("solver/", {"points": found.basis.points})
+        record.put("solver/anchors/", found.basis.anchors)
+        return plain | {"kind": "inducing"}
+    for word, terms in _BOX.write(found.basis).items():
+        record.put(f"solver/{word}_", {str(term): values for term, values in enumerate(terms)})
+    return plain | {"kind": "hsgp", "terms": len(found.basis.orders)}
+
+
+def _read_solver(record: Record, plain: Plain) -> Compression | Tiles:
+    arrays = record.under("solver/")
+    if plain["kind"] == "tiles":
+        return Tiles(**_TILES.read(arrays))
+    basis: HilbertBasis | InducingBasis
+    if plain["kind"] == "inducing":
+        basis = InducingBasis(arrays["points"], record.under("solver/anchors/"))
+    else:
+        boxes = {word: [arrays[f"{word}_{term}"] for term in range(plain["terms"])] for word in _BOX.words.values()}
+        basis = HilbertBasis(**_BOX.read(boxes))
+        require(all(orders.max() <= len(orders) for orders in basis.orders), "its basis has gaps")
+    check_limit("rows for the exact GP", max(basis.size, len(arrays["whitener"])))
+    return Compression(basis, plain["reference_variance"], **_COMPRESSION.read(arrays))
+
+
+def write(record: Record, fit: GaussianProcess) -> Plain:
+    spec = fit.spec_
+    record.arrays |= _ROWS.write(spec.rows) | {"rows_left_out": spec.skipped}
+    return {
+        "inputs": [_INPUT.write(item) for item in spec.inputs.items],
+        "kernel": spec.kernel,
+        "mean": spec.mean,
+        "observation": {"name": spec.observation.name} | spec.observation.saved(),
+        "parameters": write_parameters(spec.parameters),
+        "solver": _write_solver(record, spec),
+    }
+
+
+def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
+    plain = record.specification
+    inputs, rows = Inputs([Input(**_INPUT.read(item)) for item in plain["inputs"]]), Rows(**_ROWS.read(record.arrays))
+    check_limit("GP inputs", len(inputs.items))
+    require(rows.X.shape == (len(rows.y), inputs.places[-1].stop), "its inputs do not match its rows")
+    require_choice("observation model", plain["observation"]["name"], OBSERVATIONS)
+    observation = OBSERVATIONS[plain["observation"]["name"]].restored(plain["observation"])
+    approximation, accuracy, largest = None, None, len(rows)
+    if (solver := plain["solver"])["kind"] != "exact":
+        approximation, accuracy = _read_solver(record, solver), Accuracy(**_ACCURACY.read(solver["accuracy"]))
+        largest = int(np.bincount(approximation.owners(rows.X)).max()) if isinstance(approximation, Tiles) else 0
+    check_limit("rows for the exact GP", largest)
+    parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
+    return Spec(inputs, plain["kernel"], plain["mean"], observation, rows, skipped, parameters, approximation, accuracy)
