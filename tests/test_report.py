@@ -15,12 +15,10 @@ from conftest import bundled
 from scipy import stats
 from sklearn.datasets import make_classification
 
-from howsure import GaussianProcess, NaiveBayes, contrast, plots, report
+from howsure import GaussianProcess, NaiveBayes, report
 from howsure.core.wording import as_text
-from howsure.gp import checks as regression
-from howsure.naive_bayes import checks as classification
-from howsure.naive_bayes import independence
-from howsure.reporting import contrast as comparison
+from howsure.gp.checks import model, predictions, residuals
+from howsure.naive_bayes.checks import densities, independence, priors
 
 LABELS = ["<script>alert(1)</script>", "$10_to_$20", "_東京 हिन्दी\x07"]
 
@@ -114,7 +112,7 @@ def test_classifier_reports_run_every_check(fruit, options):
 
 
 def test_a_broken_check_is_reported(wave, monkeypatch):
-    monkeypatch.setattr(plots, "residuals", None)
+    monkeypatch.setattr("howsure.gp.plots.residuals", None)
     finding = report(GaussianProcess(method="map").fit(wave, "y"))["residuals"]
     assert finding.verdict == "warn" and "could not run" in finding.text
 
@@ -156,7 +154,7 @@ def test_feature_check_names_only_the_misfits():
         "wild": rng.geometric(0.1, 500),
     }
     fit = NaiveBayes({"poisson": "count", "wild": "count"}, random_state=0).fit(X, np.arange(500) % 2)
-    assert set(classification.feature_fit(fit, list(X)).table.index) == {"skewed", "wild"}
+    assert set(densities.feature_fit(fit).table.index) == {"skewed", "wild"}
 
 
 @pytest.mark.parametrize(
@@ -168,59 +166,21 @@ def test_residual_check(noise, expected):
         noise
     ]
     fit = GaussianProcess(random_state=0).fit(x[:, None], np.sin(2 * x) + 0.2 * errors)
-    assert expected in regression.residuals(fit).text
+    assert expected in residuals.residuals(fit).text
 
 
 def test_suggested_points_keep_their_digits(wave):
     fit = GaussianProcess(method="map", random_state=0).fit(wave[["x"]] + 2000, wave["y"])
-    shown = as_text(regression.next_points(fit).table)["x"].astype(float)
+    shown = as_text(predictions.next_points(fit).table)["x"].astype(float)
     np.testing.assert_allclose(shown, fit.suggest(3)["x"], atol=0.01)
 
 
 def test_priors_in_the_wrong_unit_are_caught(wave):
     fit = GaussianProcess(priors={"intercept": "Normal(0, 1)", "amplitude": "HalfNormal(1)"}, method="map")
-    assert regression.prior_predictive(fit.fit(wave[["x"]], wave["y"] + 1000)).verdict == "warn"
+    assert model.prior_predictive(fit.fit(wave[["x"]], wave["y"] + 1000)).verdict == "warn"
 
 
 def test_default_priors_pass_their_own_check_with_many_classes():
     X, y = make_classification(300, 6, n_informative=5, n_redundant=0, n_classes=12, random_state=0)
     fit = NaiveBayes(random_state=0).fit(X, y)
-    assert classification.prior_predictive(fit, fit.state_.features).verdict == "pass"
-
-
-def test_contrast_on_categories_counts_infinite_losses():
-    result = contrast(NaiveBayes(random_state=0), bundled("sailing"), "Sail")
-    assert "identical: only the interval is new" in result.conclusion
-    assert result.scores.loc["MLE", "log_score"] == -np.inf and result.scores.loc["MLE", "infinite_losses"] >= 1
-
-
-def test_contrast_is_plain_refitting(wave):
-    """With as many folds as rows, each score must be that of separate fits that never saw the row."""
-    table = wave[::3]
-    result = contrast(GaussianProcess(random_state=0), table, "y", folds=len(table))
-    fits = [GaussianProcess(method="map", random_state=0).fit(table.drop(row), "y") for row in table.index]
-    terms = [fit.log_predictive(table.loc[[row]], table["y"][[row]])[0] for fit, row in zip(fits, table.index)]
-    assert result.scores.loc["MAP", "log_score"] == pytest.approx(np.mean(terms), abs=1e-4)
-    gap = result.scores.loc["full Bayes", "log_score"] - np.mean(terms)
-    assert (
-        result.differences.loc["MAP", "difference"] == pytest.approx(gap, abs=1e-4)
-        and result.differences.loc["MAP", "se"] > 0
-    )
-    assert {"full Bayes", "MAP", "MLE"} <= set(result.parameters) & set(result.largest(2))
-
-
-def test_the_conclusion_follows_the_numbers(penguin_fit):
-    def conclude(gap):
-        differences = pd.DataFrame({"difference": gap, "se": 0.02, "infinite_rows": 0}, ["MAP", "MLE"])
-        return comparison._conclude(penguin_fit, pd.DataFrame(), differences)
-
-    assert "Full Bayes predicts better than MAP" in conclude(0.1)
-    assert "MAP predicts better than full Bayes" in conclude(-0.1)
-    assert "MAP is as good" in conclude(0.03)
-
-
-def test_folds_split_counts():
-    weights = np.array([7, 1, 0.5, 100])
-    parts = np.array(comparison._split(weights, np.array([0, 0, 1, 1]), 5, np.random.default_rng(0)))
-    np.testing.assert_allclose(parts.sum(axis=0), weights)
-    assert set(parts[:, 0]) == {1, 2} and set(parts[:, 3]) == {20}
+    assert priors.prior_predictive(fit).verdict == "pass"

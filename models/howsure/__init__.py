@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from howsure.reporting.analysis import report as report
     from howsure.reporting.contrast import contrast as contrast
     from howsure.reporting.page import Report as Report
-    from howsure.storage.netcdf import load as load
+    from howsure.storage.fits import load as load
     from howsure.tables.reader import read_batches as read_batches
     from howsure.tables.reader import read_table as read_table
 
@@ -31,7 +31,7 @@ _HOMES = {
     "Prior": "core.priors",
     "Report": "reporting.page",
     "contrast": "reporting.contrast",
-    "load": "storage.netcdf",
+    "load": "storage.fits",
     "read_batches": "tables.reader",
     "read_table": "tables.reader",
     "report": "reporting.analysis",

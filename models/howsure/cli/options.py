@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from howsure import __version__
+from howsure.cli.terminal import say
+from howsure.core.errors import InputError
 
 _TABLE = "a CSV, TSV, Excel or Parquet file, or - for standard input"
 _FIT = "a fit.nc written by classify or regress"
@@ -42,7 +44,7 @@ def _add_fitting(parser: ArgumentParser) -> Any:
     add("table", metavar="TABLE", help=_TABLE)
     add("--target", required=True, metavar="COL", help="the column to predict")
     add("--out", metavar="DIR", help="the output folder (default: reports/<table>)")
-    add("--no-report", action="store_true", help="leave out the page and the costly checks")
+    add("--no-report", action="store_true", help="leave out the page and the contrast; the verdict is the same")
     add_to_model = parser.add_argument_group("the model (COL and --prior may be repeated)").add_argument
     add_to_model("--ignore", **_COLUMNS, help="leave a column out")
     add_to_model("--categorical", **_COLUMNS, help="read a column as labels")
@@ -103,23 +105,27 @@ def _parser() -> ArgumentParser:
 
     for each in commands.choices.values():
         each.set_defaults(reading=_add_reading(each))
+
+    diagnose = command("diagnose", "TRACE", "check the draws of any PyMC or ArviZ model, and write a report")
+    diagnose.add_argument("trace", metavar="TRACE", help="a NetCDF file written by idata.to_netcdf")
+    diagnose.add_argument("--out", metavar="DIR", help="the output folder (default: reports/<trace>)")
     return parser
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     options = vars(_parser().parse_args(arguments or ["--help"]))
-    from howsure.cli import commands
-    from howsure.core.errors import InputError
-
-    options["reading"] = {name: options.pop(name) for name in options["reading"]}
+    if "reading" in options:
+        options["reading"] = {name: options.pop(name) for name in options["reading"]}
     try:
+        from howsure.cli import commands
+
         return getattr(commands, options.pop("command"))(**options)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (InputError, OSError) as error:
-        commands.say(f"Error: {error}")
+        say(f"Error: {error}")
         return 2
     except KeyboardInterrupt:
         return 130

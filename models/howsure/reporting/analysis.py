@@ -1,193 +1,187 @@
-"""Run the checks on a fit, in reading order, and answer the reader's first questions from them."""
+"""Run the checks, in reading order, and answer the reader's first questions from them."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from sklearn.base import is_classifier
-
 from howsure.core.draws import ROUTES
-from howsure.core.errors import InputError
-from howsure.core.finding import Finding, count
+from howsure.core.errors import InputError, listed
+from howsure.core.finding import Check, Finding, Section
 from howsure.core.parallel import progress
-from howsure.fit import split_target
-from howsure.reporting import contrast_checks as methods
-from howsure.reporting import data_checks as data
-from howsure.reporting import posterior_checks as sampling
+from howsure.core.wording import count
+from howsure.fit import Fit, split_target
+from howsure.inference.posterior import Posterior
+from howsure.reporting import contrast_checks, data_checks, posterior_checks, trace_checks
+from howsure.reporting.other_rows import other_rows
 from howsure.reporting.page import Report
-from howsure.tables.frames import as_numbers, label_text
+from howsure.reporting.trace import Trace, is_tree
 
-CONTRAST_ROWS = {"classifier": 20_000, "calibrated": 3000, "regressor": 500}
-
-type Check = tuple[str, str, Callable[[], Finding | None]]  # section, name, the check
-
-
-def _quick_checks(fit: Any) -> Iterator[Check]:
-    yield "Data", "data", partial(data.as_read, fit)
-    yield "Data", "columns left out", partial(data.columns_left_out, fit)
-    yield "Convergence", "convergence", partial(sampling.convergence, fit)
-    yield "Convergence", "point estimate", partial(sampling.point_estimate, fit)
-    if not is_classifier(fit):
-        from howsure.gp.checks import approximation
-
-        yield "Convergence", "approximation", partial(approximation, fit)
-
-
-def _all_checks(fit: Any, facts: dict[str, Any]) -> Iterator[Check]:
-    from howsure.gp import checks as regression
-    from howsure.naive_bayes import checks as classification
-    from howsure.naive_bayes import independence
-    from howsure.reporting.contrast import contrast_of
-
-    classifies = is_classifier(fit)
-    own: Any = classification if classifies else regression
-    order = classification.by_evidence(fit) if classifies else []
-    ordered = (fit, order) if classifies else (fit,)
-    outcome: Any
-    try:
-        kind = "regressor" if not classifies else "calibrated" if fit.calibrate else "classifier"
-        outcome = contrast_of(fit, most_rows=CONTRAST_ROWS[kind])
-        facts["contrast"] = {name: getattr(outcome, name).to_dict("index") for name in ("scores", "differences")}
-        beside = outcome.fits["full Bayes" if fit.settings_.is_point else "MAP"]
-    except InputError as error:
-        text = f"The model cannot be refitted on part of the rows: {error}"
-        outcome, beside = Finding("contrast", "not applicable", text), None
-    except Exception as error:
-        outcome, beside = _broken("contrast", error), None
-
-    quick = list(_quick_checks(fit))
-    yield from quick[:2]
-    yield "Model and priors", "model", partial(own.model, *ordered)
-    yield "Model and priors", "prior predictive", partial(own.prior_predictive, *ordered)
-    yield "Posterior", "prior against posterior", partial(sampling.prior_and_posterior, fit, order)
-    yield "Posterior", "parameters", partial(sampling.parameters, fit, order)
-    yield "Convergence", "convergence", partial(sampling.convergence_with_plots, fit)
-    yield from quick[3:]
-    yield "Predictions", "uncertainty", partial(own.predictions, fit, beside)
-    if not classifies:
-        yield "Predictions", "where to measure next", partial(regression.next_points, fit)
-    yield "Held-out checks", "held-out performance", partial(own.performance, fit)
-    yield "Held-out checks", "calibration", partial(own.calibration, fit)
-    if classifies:
-        yield "Assumptions", "independence", partial(independence.independence, fit, order)
-        yield "Assumptions", "feature densities", partial(classification.feature_fit, fit, order)
-    else:
-        yield "Assumptions", "posterior predictive", partial(regression.posterior_predictive, fit)
-        yield "Assumptions", "residuals", partial(regression.residuals, fit)
-    yield "Prior sensitivity", "prior sensitivity", partial(sampling.power_scaling, fit, order)
-    yield "Prior sensitivity", "sensitivity of predictions", partial(own.prediction_sensitivity, fit)
-    section = "Full Bayes against point estimates"
-    if isinstance(outcome, Finding):
-        yield section, "contrast", lambda: outcome
-        return
-    yield section, "contrast", partial(methods.scores, outcome)
-    yield section, "parameters side by side", partial(methods.parameters, outcome, order)
-    yield section, "predictions side by side", partial(methods.predictions, outcome)
-
-
-def _broken(name: str, error: Exception) -> Finding:
-    """One broken check must neither vanish nor cost the user the fit and the other checks."""
-    text = f"This check could not run ({type(error).__name__}: {error})."
-    return Finding(name, "warn", text, "Treat it as not passed.")
-
-
-def _run(section: str, name: str, check: Callable[[], Finding | None]) -> Finding | None:
-    try:
-        finding = check()
-    except Exception as error:
-        finding = _broken(name, error)
-    if finding is not None:
-        finding.section = section
-    return finding
-
-
-def _is_training_table(fit: Any, X: Any, y: Any) -> bool:
-    _, target = split_target(X, y)
-    held = fit.training_rows()[1]
-    if len(target) != fit.table_.rows_given or held.index.max() >= len(target):
-        return len(target) == fit.table_.rows_given
-    given = target.iloc[held.index]
-    if is_classifier(fit):
-        return sorted(map(label_text, given)) == sorted(map(label_text, held))
-    return np.array_equal(np.sort(as_numbers(given)), np.sort(held))
+_QUESTIONS = {
+    "How well does it predict?": "held-out performance",
+    "How sure is it?": "uncertainty",
+    "Did full Bayes matter?": "contrast",
+}
+_TRUST = {
+    "pass": "The draws passed their convergence checks.",
+    "warn": "The draws narrowly missed their convergence checks, so the intervals are rough.",
+    "fail": "No. Sampling failed its convergence checks, so do not use these numbers.",
+    "not applicable": "Nothing was sampled, so the fit shows no doubt about its own parameters.",
+}
 
 
 def report(
     fit: Any, X: Any = None, y: Any = None, *, title: str | None = None, full: bool = True, command: str | None = None
 ) -> Report:
-    """Check a fit and lay out the results. Save it with ``.save(folder)``, or display it in a notebook.
+    """Check a fit, or any PyMC or ArviZ result, and lay out the findings.
 
-    The checks use the rows that the fit holds. If X and y are other rows than those, they are scored as well.
-    Without `full`, only the quick findings are made.
+    Parameters
+    ----------
+    fit : NaiveBayes, GaussianProcess or DataTree
+        A fit is checked on the rows that it holds. A DataTree gets whichever checks its groups allow.
+    X : table, optional
+        Other rows on which to score a fit as well.
+    y : column or str, optional
+        Their targets, or the name of that column in X.
+    title : str, optional
+        The page's heading.
+    full : bool, default True
+        False leaves out the figures and the findings that only inform, such as the contrast. Every check that can
+        warn is still run, so the verdict is the same.
+    command : str, optional
+        What made the fit, for the section on reproducing it.
+
+    Returns
+    -------
+    Report
+        Write it with ``save(folder)``, or display it in a notebook.
+
+    Examples
+    --------
+    >>> from howsure import GaussianProcess, report
+    >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+    >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+    >>> report(fit, full=False)["convergence"].verdict
+    'pass'
     """
-    fit._require_fit()
-    table, summary = fit.table_, fit.summary()
-    facts: dict[str, Any] = {
+    if is_tree(fit):
+        if X is not None or y is not None:
+            raise InputError("Only a fit can score other rows. A DataTree is checked on the groups that it has.")
+        return _trace_report(Trace(fit), title, full, command)
+    if not isinstance(fit, Fit):
+        raise InputError(f"report takes a howsure fit or an ArviZ DataTree, not a {type(fit).__name__}.")
+    review, table = fit._review, fit.table_
+    provenance = data_checks.provenance(fit, command)
+    checks: list[Check] = [*data_checks.CHECKS, *posterior_checks.CHECKS, *review.checks, *contrast_checks.CHECKS]
+    if X is not None and y is not None:
+        frame, target = split_target(X, y)
+        checks.append(Check(Section.HELD_OUT, "other rows", lambda fit: other_rows(fit, frame, target)))
+    findings = _run_all(fit, checks, full, provenance)
+    facts = {
         "model": type(fit).__name__,
         "target": table.target,
         "method": fit.settings_.method,
-        "sampler": fit.draws_.route,
-        "ci_prob": fit.settings_.ci_prob,
         "rows_used": table.rows_used,
         "rows_left_out": table.rows_given - table.rows_used,
         "columns": table.kinds,
         "columns_left_out": table.left_out,
-        "convergence": {"verdict": fit.convergence_.verdict} | fit.convergence_.figures,
         "priors": {} if fit.settings_.method == "mle" else fit.prior_table()["prior"].to_dict(),
-        "parameters": dict(zip(summary.index, summary.to_dict("records"))),
-        "reproduce": data.provenance(fit, command),
+        **_posterior_facts(fit),
+        **_held_out_facts(fit),
+        "reproduce": provenance,
     }
-    findings = []
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*point estimate has seen every row")  # the findings say so
-        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")  # between ArviZ and xarray
-        checks = list(_all_checks(fit, facts) if full else _quick_checks(fit))
-        if X is not None and y is not None and not _is_training_table(fit, X, y):
-            checks.append(("Held-out checks", "other rows", partial(data.new_rows, fit, *split_target(X, y))))
-        checks.append(("Reproduction", "reproduction", partial(data.reproduction, facts["reproduce"])))
-        with progress("Checking the fit", len(checks), fit.settings_.progressbar and full) as advance:
-            for check in checks:
-                findings += [finding] if (finding := _run(*check)) else []
-                advance(1)
-    if loo := fit._cache.get("loo", fit._cache.get(f"loo {getattr(fit, 'calibrate', False)}")):
-        facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out} | loo.scores
-    model = "Naive Bayes" if is_classifier(fit) else "Gaussian process"
-    lead = (
-        f"{model} on "
-        f"{count(table.rows_used, 'row')}{f' of {name}' if (name := table.reading.get('file')) else ''}, "
-        f"by {ROUTES[fit.draws_.route]}."
+    source = f" of {table.reading['file']}" if table.reading.get("file") else ""
+    lead = f"{review.title} on {count(table.rows_used, 'row')}{source}, by {ROUTES[fit.draws_.route]}."
+    answers = _answers(findings, "Predict new rows with: howsure predict fit.nc TABLE")
+    return Report(title or f"How sure is the prediction of {table.target}?", lead, answers, findings, facts, fit)
+
+
+def _trace_report(trace: Trace, title: str | None, full: bool, command: str | None) -> Report:
+    provenance = {"command": command, "versions": data_checks.versions()}
+    findings = _run_all(trace, [*posterior_checks.CHECKS, *trace_checks.CHECKS], full, provenance)
+    chains, length = trace.draws_.shape
+    lead = f"{count(chains, 'chain')} of {count(length, 'draw')} of {listed(trace.draws_.values, 6)}."
+    undone = [finding.name for finding in findings if finding.verdict == "not applicable"]
+    answers = _answers(
+        findings, f"Add the groups for these checks: {listed(undone)}." if undone else "Use the results."
     )
     return Report(
-        title or f"How sure is the prediction of {table.target}?", lead, _answers(findings, full), findings, facts, fit
+        title or "How sure is this posterior?",
+        lead,
+        answers,
+        findings,
+        _posterior_facts(trace) | {"reproduce": provenance},
     )
 
 
-def _answers(findings: list[Finding], full: bool) -> dict[str, str]:
+def _posterior_facts(posterior: Posterior) -> dict[str, Any]:
+    summary = posterior.summary()
+    return {
+        "sampler": posterior.draws_.route,
+        "ci_prob": posterior.settings_.ci_prob,
+        "convergence": {"verdict": posterior.convergence_.verdict} | posterior.convergence_.figures,
+        "parameters": dict(zip(summary.index, summary.to_dict("records"))),
+    }
+
+
+def _held_out_facts(fit: Fit) -> dict[str, Any]:
+    """Of the results that the checks have made."""
+    facts: dict[str, Any] = {}
+    if loo := fit._cache.get("loo"):
+        facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out} | loo.scores
+    if contrast := contrast_checks.made_contrast(fit):
+        facts["contrast"] = {
+            "scores": contrast.scores.to_dict("index"),
+            "differences": contrast.differences.to_dict("index"),
+        }
+    return facts
+
+
+def _run(check: Check, subject: Posterior, with_figures: bool) -> Finding | None:
+    """One broken check must neither vanish nor cost the user the fit and the other checks."""
+    try:
+        if (finding := check.run(subject)) is None:
+            return None
+        finding.figures = [picture for picture in finding.figures if with_figures and picture.figure]
+    except Exception as error:
+        text = f"This check could not run ({type(error).__name__}: {error})."
+        finding = Finding(check.name, "warn", text, "Treat it as not passed.")
+    finding.section = check.section.value
+    return finding
+
+
+def _run_all(subject: Posterior, checks: Sequence[Check], full: bool, provenance: dict[str, Any]) -> list[Finding]:
+    wanted = [check for check in checks if full or not check.only_informs]
+    if skipped := [check.name for check in checks if check not in wanted]:
+        text = f"These parts of a full report only inform, and were not run: {listed(skipped, 20)}."
+        wanted.append(Check(Section.REPRODUCTION, "not run", lambda _: Finding("not run", "info", text)))
+    wanted.append(Check(Section.REPRODUCTION, "reproduction", lambda _: data_checks.reproduction(provenance)))
+    findings = []
+    with warnings.catch_warnings(), progress("Checking the fit", len(wanted), subject.settings_.progressbar) as advance:
+        warnings.filterwarnings("ignore", ".*point estimate has seen every row")  # the findings say so
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")  # between ArviZ and xarray
+        for check in sorted(wanted, key=lambda check: list(Section).index(check.section)):
+            if finding := _run(check, subject, full):
+                findings.append(finding)
+            advance(1)
+    return findings
+
+
+def _answers(findings: list[Finding], if_all_is_well: str) -> dict[str, str]:
     first = {finding.name: finding.text.partition("\n\n")[0] for finding in findings}
     verdict = next(finding.verdict for finding in findings if finding.name == "convergence")
     problems = [finding for finding in findings if finding.verdict in ("warn", "fail")]
-    others = [finding for finding in problems if finding.name != "convergence"]
-    trust = {
-        "pass": "The draws passed their convergence checks.",
-        "warn": "The draws narrowly missed their convergence checks, so the intervals are rough.",
-        "fail": "No. Sampling failed its convergence checks, so do not use these numbers.",
-        "not applicable": "Nothing was sampled, so the fit shows no doubt about its own parameters.",
-    }[verdict]
-    if others:
-        trust = "With care. " * (verdict != "fail") + f"{trust} {count(len(others), 'other check')} raised a warning."
+    trust = _TRUST[verdict]
+    if others := [finding for finding in problems if finding.name != "convergence"]:
+        opening = "" if verdict == "fail" else "With care. "
+        trust = f"{opening}{trust} {count(len(others), 'other check')} raised a warning."
         trust += "".join(f"\n{f.name.capitalize()}: {f.text.partition('. ')[0].rstrip('.')}." for f in others[:3])
-    elif full and verdict == "pass":
+    elif verdict == "pass":
         trust = f"Yes, as far as these checks can tell. {trust} No check of the model raised a warning."
-    questions = {
-        "How well does it predict?": "held-out performance",
-        "How sure is it?": "uncertainty",
-        "Did full Bayes matter?": "contrast",
-    }
     steps = [f"{finding.name.capitalize()}: {finding.advice}" for finding in problems]
     return {
         "Can this fit be trusted?": trust,
-        **{question: first[name].removeprefix(f"{question} ") for question, name in questions.items() if name in first},
-        "What next?": "\n".join(steps) or "Predict new rows with: howsure predict fit.nc TABLE",
+        **{
+            question: first[name].removeprefix(f"{question} ") for question, name in _QUESTIONS.items() if name in first
+        },
+        "What next?": "\n".join(steps) or if_all_is_well,
     }

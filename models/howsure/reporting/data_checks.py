@@ -1,54 +1,52 @@
-"""Findings about the table: how it was read, and what reproduces the fit."""
+"""Findings about the table: how it was read, what is odd in it, and what reproduces the fit."""
 
 import hashlib
 import platform
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import howsure
 from howsure.core.errors import listed
-from howsure.core.finding import Finding, count
-from howsure.core.wording import number
+from howsure.core.finding import Check, Finding, Section
+from howsure.core.outliers import FAR, far_cells
+from howsure.core.wording import count
+from howsure.fit import Fit
+from howsure.tables import frames
 
-_TO_INCLUDE = {
-    "looks like a row id": "--categorical NAME (or, for Naive Bayes, --gaussian NAME)",
-    "looks like free text": "--text NAME for Naive Bayes, or --categorical NAME",
-}
+_PACKAGES = ("pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
-def as_read(fit: Any) -> Finding:
+def as_read(fit: Fit) -> Finding:
     table = fit.table_
-    lost = table.rows_given - table.rows_used
     text = (
-        f"The fit used {count(table.rows_used, 'row')} and "
-        f"{count(len(table.kinds), 'column')} to predict {table.target}."
+        f"The fit used {count(table.rows_used, 'row')} and {count(len(table.kinds), 'column')} to predict "
+        f"{table.target}."
     )
-    if lost:
-        cause = "no label or a weight of zero" if hasattr(fit, "classes_") else "an empty target or input"
-        text += f" It left out {count(lost, 'row')} with {cause}."
+    if lost := table.rows_given - table.rows_used - table.copied_rows:
+        text += f" It left out {count(lost, 'row')} with {fit._review.why_rows_are_lost}."
+    if table.copied_rows:
+        text += (
+            f" It left out {count(table.copied_rows, 'copied row')}: rows that agree in every input and in so finely "
+            "measured a target count once."
+        )
     if table.reading.get("notes"):
         text += "\n\n" + " ".join(table.reading["notes"][:30])
     rows = {
         name: {"read as": kind, "empty cells": table.empty_cells.get(name, 0)} for name, kind in table.kinds.items()
     }
-    gaps = pd.Series({name: row["empty cells"] for name, row in rows.items() if row["empty cells"]}, dtype=int)
-    many = not hasattr(fit, "classes_") and lost - table.empty_cells[table.target] > 0.2 * table.rows_given
-    text = f"Empty inputs cost more than a fifth of the rows. {text}" if many else text
-    advice = f"To keep more rows, drop the emptiest columns with --ignore: {listed(gaps.nlargest(3).index)}."
-    frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("column")
-    return Finding("data", "warn" if many else "info", text, advice if many else "", frame)
+    return Finding("data", "info", text, table=pd.DataFrame.from_dict(rows, orient="index").rename_axis("column"))
 
 
-def columns_left_out(fit: Any) -> Finding | None:
+def columns_left_out(fit: Fit) -> Finding | None:
     if not (left_out := fit.table_.left_out):
         return None
     text = f"Left out: {listed(f'{name} ({reason})' for name, reason in left_out.items())}."
     ways = [
         f"To include a column that {reason}, pass {way}."
-        for reason, way in _TO_INCLUDE.items()
+        for reason, way in fit._review.ways_to_include.items()
         if reason in left_out.values()
     ]
     if "looks like free text" in left_out.values():
@@ -58,20 +56,38 @@ def columns_left_out(fit: Any) -> Finding | None:
     return Finding("columns left out", "info", " ".join([text, *ways]))
 
 
-def provenance(fit: Any, command: str | None) -> dict[str, Any]:
-    X, y, *_ = fit.training_rows()
-    rows = hashlib.sha256(
-        b"".join(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes() for part in (X, y))
-    )
-    packages = ("pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+def far_from_the_rest(fit: Fit) -> Finding | None:
+    cases, found = fit._review.held_cases(), []
+    columns = [cases.X[name] for name, kind in fit.table_.kinds.items() if kind != "known noise"]
+    for column in (column for column in (*columns, cases.y) if column.dtype.kind in "fM"):
+        if (far := far_cells(frames.as_numbers(column))).any():
+            first = column[far].iloc[0]
+            shown = f"{first:.15g}" if isinstance(first, float) else str(first).removesuffix(" 00:00:00")
+            others = f" (and {count(far.sum() - 1, 'more row')})" if far.sum() > 1 else ""
+            found.append(f"{column.name} has {shown} in row {column.index[far][0] + 1}{others}")
+    if not found:
+        return None
+    text = f"Some cells lie over {FAR:g} times their column's range away from all the others: {listed(found, 5)}."
+    advice = "If such a value means that there is none, pass it to --missing. If it is a slip, mend the cell."
+    return Finding("far cells", "warn", text, advice)
+
+
+def versions() -> dict[str, str]:
+    return {"howsure": howsure.__version__, "python": platform.python_version()} | {
+        name: version(name) for name in _PACKAGES
+    }
+
+
+def provenance(fit: Fit, command: str | None) -> dict[str, Any]:
+    cases = fit._review.held_cases()
+    rows = b"".join(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes() for part in (cases.X, cases.y))
     return {
-        "command": command or " ".join(fit._copy().__repr__(N_CHAR_MAX=10_000).split()) + ".fit(X, y)",
+        "command": command or " ".join(BaseEstimator.__repr__(fit._copy(), N_CHAR_MAX=10_000).split()) + ".fit(X, y)",
         "seed": fit.settings_.seed,
         "file": fit.table_.reading.get("file"),
         "file_sha256": fit.table_.reading.get("sha256"),
-        "rows_sha256": rows.hexdigest(),
-        "versions": {"howsure": howsure.__version__, "python": platform.python_version()}
-        | {p: version(p) for p in packages},
+        "rows_sha256": hashlib.sha256(rows).hexdigest(),
+        "versions": versions(),
     }
 
 
@@ -84,16 +100,8 @@ def reproduction(record: dict[str, Any]) -> Finding:
     return Finding("reproduction", "info", "The same data, command and versions give the same numbers.", table=table)
 
 
-def new_rows(fit: Any, X: Any, y: Any) -> Finding:
-    terms = fit.log_predictive(X, y)
-    scored = ~np.isnan(terms)
-    truth, predicted = np.asarray(y).ravel()[scored], fit.predict(X)[scored]
-    if hasattr(fit, "classes_"):
-        score = f"accuracy {np.mean(truth == predicted):.1%}"
-    else:
-        score = f"RMSE {number(float(np.sqrt(np.mean((truth - predicted) ** 2))))}"
-    text = (
-        f"The {count(scored.sum(), 'row')} given to this report are not the training "
-        f"table. On them the fit has {score} "
-    )
-    return Finding("other rows", "info", text + f"and log score {number(float(terms[scored].mean()))} per row.")
+CHECKS = [
+    Check(Section.DATA, "data", as_read),
+    Check(Section.DATA, "columns left out", columns_left_out),
+    Check(Section.DATA, "far cells", far_from_the_rest),
+]

@@ -17,8 +17,9 @@ from markupsafe import Markup
 
 from howsure.core.finding import VERDICTS, Finding, Picture
 from howsure.core.wording import as_text
+from howsure.fit import Fit
 from howsure.storage.files import write_files
-from howsure.storage.netcdf import fit_bytes
+from howsure.storage.fits import fit_bytes
 
 SHOWN_ROWS, FOLDED_ROWS = 24, 200
 _OUR_COLUMNS = ("log_score", "log_loss", "calibration_error", "infinite_losses", "interval_width", "variance_reduction")
@@ -46,7 +47,7 @@ def _prose(text: str) -> Markup:
 
 
 def _image(figure: Any) -> str:
-    from howsure.figures.style import as_svg
+    from howsure.figures.svg import as_svg
 
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
 
@@ -89,14 +90,39 @@ def _plain(value: Any) -> Any:
 
 @dataclass(repr=False)
 class Report:
-    """Made by `report(fit)`, or by hand with `add` for a narrated analysis."""
+    """Findings in sections. Made by `report`, or by hand with `add` for a narrated analysis.
+
+    ``page[name]`` is a finding, and `verdict` the worst of them.
+
+    Parameters
+    ----------
+    title : str
+        The heading.
+    lead : str
+        A sentence under it.
+    answers : dict
+        Questions and their answers, for the first screen.
+    findings : list of Finding
+        The page's content.
+    facts : dict
+        Further entries of summary.json.
+    fit : NaiveBayes or GaussianProcess, optional
+        The fit to save with the page.
+
+    Examples
+    --------
+    >>> from howsure import Report
+    >>> page = Report("Sailing").add("Wind", "It was calm.")
+    >>> page["Wind"].text
+    'It was calm.'
+    """
 
     title: str
     lead: str = ""
     answers: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
-    fit: Any = None
+    fit: Fit | None = None
 
     def add(
         self,
@@ -107,8 +133,36 @@ class Report:
         alt: str = "",
         caption: str = "",
     ) -> Self:
-        """Append a section. A figure needs `alt` (what it shows) and `caption` (how to read it)."""
-        figures = [] if figure is None else [Picture(figure, alt or heading, caption)]
+        """Append a section.
+
+        Parameters
+        ----------
+        heading : str
+            Its name.
+        text : str
+            Plain text, with a blank line between paragraphs.
+        table : DataFrame, optional
+            A table to show.
+        figure : matplotlib Figure, optional
+            A figure to show.
+        alt : str
+            What the figure shows, for a reader who cannot see it.
+        caption : str
+            How to read it.
+
+        Returns
+        -------
+        Report
+            This report.
+
+        Examples
+        --------
+        >>> from howsure import Report
+        >>> page = Report("Sailing").add("Wind", "It was calm.")
+        >>> len(page.add("Rain", "There was none.").findings)
+        2
+        """
+        figures = [] if figure is None else [Picture(lambda: figure, alt or heading, caption)]
         self.findings.append(Finding(heading, "info", text, table=table, figures=figures, section=heading))
         return self
 
@@ -117,22 +171,69 @@ class Report:
 
     @property
     def verdict(self) -> str:
+        """The worst of the findings: pass, warn or fail."""
         return max(["pass", *(finding.verdict for finding in self.findings)], key=VERDICTS.index)
 
     def to_html(self) -> str:
+        """The page, as one file that works offline.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from howsure import Report
+        >>> page = Report("Sailing").add("Wind", "It was calm.")
+        >>> "It was calm." in page.to_html()
+        True
+        """
         sections: dict[str, list[Finding]] = {}
         for finding in self.findings:
             sections.setdefault(finding.section or finding.name, []).append(finding)
         return _templates().get_template("page.html").render(report=self, sections=sections)
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of summary.json.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> from howsure import Report
+        >>> page = Report("Sailing").add("Wind", "It was calm.")
+        >>> page.to_dict()["verdict"]
+        'pass'
+        """
         findings = [{"name": f.name, "verdict": f.verdict, "text": f.text, "advice": f.advice} for f in self.findings]
         return _plain(
             {"title": self.title, "verdict": self.verdict, "answers": self.answers, "findings": findings} | self.facts
         )
 
     def save(self, folder: str | os.PathLike[str], page: bool = True) -> Path:
-        """Write summary.json, report.html and, if the report is of a fit, fit.nc. Returns the folder."""
+        """Write summary.json, report.html and, if the report is of a fit, fit.nc. They change together or not at all.
+
+        Parameters
+        ----------
+        folder : str or path
+            Where to write. It is made if need be.
+        page : bool, default True
+            False leaves out report.html.
+
+        Returns
+        -------
+        Path
+            The folder.
+
+        Examples
+        --------
+        >>> from howsure import Report
+        >>> page = Report("Sailing").add("Wind", "It was calm.")
+        >>> sorted(path.name for path in page.save("sailing").iterdir())
+        ['report.html', 'summary.json']
+        """
         folder = Path(folder)
         files: dict[Path, Any] = {
             folder / "summary.json": json.dumps(self.to_dict(), indent=1, ensure_ascii=False).encode(errors="replace")

@@ -1,57 +1,31 @@
-"""Findings that read the same for both models: the posterior, its convergence and its sensitivity."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Findings that read the same for any posterior: its parameters, its convergence and its sensitivity."""
 
 import numpy as np
 import pandas as pd
 
-from howsure.core.draws import ROUTES
 from howsure.core.errors import listed
-from howsure.core.finding import Finding, Picture, count
+from howsure.core.finding import Check, Finding, Picture, Section
+from howsure.core.wording import count, in_order
+from howsure.figures import posterior as plots
+from howsure.inference.posterior import Posterior, parameters
+
+_PANELS, _SCALED_PARAMETERS, _LEAST_DRAWS = 9, 40, 200
+_SENSITIVE = 0.05  # ArviZ's threshold, from Kallioinen et al. 2023
 
 
-def convergence(fit: Any) -> Finding:
-    found, stages = fit.convergence_, fit.stages_
-    notes = [note for draws in stages for note in (*draws.notes, *draws.warnings)]
-    chains, length = stages[0].shape
-    if found.verdict == "not applicable":
-        text = f"Nothing was sampled, so convergence does not apply: the fit is {ROUTES[stages[0].route]}."
-        return Finding("convergence", found.verdict, " ".join([text, *notes]))
-    source = ROUTES[stages[0].route]
-    text = f"{count(chains, 'chain')} of {length:,} draws came from {source}."
-    if stages[0].route == "exact":
-        text = f"The fit has {chains * length:,} independent, {source}."
-    if len(stages) > 1:
-        text += f" The calibration weights came from {ROUTES[stages[1].route]}."
-    if found.problems:
-        text += f" They fall short: {'; '.join(found.problems)}."
-    else:
-        figures = found.figures
-        text += f" The largest R-hat is {figures['r_hat']:.3f}, and the smallest bulk and tail ESS are "
-        text += f"{figures['ess_bulk']:,.0f} and {figures['ess_tail']:,.0f}."
-        text += f" No transition diverged, and E-BFMI is {figures['bfmi']:.2f}." if "bfmi" in figures else ""
-    advice = f"Run longer, with --draws {max(1000, 2 * length)}."
-    if found.figures.get("divergences"):
-        advice = "Pass --target-accept 0.99, or narrow the widest priors with --prior."
-    return Finding("convergence", found.verdict, " ".join([text, *notes]), advice if found.problems else "")
-
-
-def convergence_with_plots(fit: Any) -> Finding:
-    from howsure import plots
-
-    finding = convergence(fit)
-    worst = list(fit.summary()["ess_bulk"].dropna().nsmallest(4).index)
-    if worst and fit.draws_.shape[1] >= 50 and fit.draws_.shape[0] > 1:
+def convergence(posterior: Posterior) -> Finding:
+    finding = posterior.diagnose()
+    worst = list(posterior.summary()["ess_bulk"].dropna().nsmallest(4).index)
+    if worst and posterior.draws_.shape[1] >= 50 and posterior.draws_.shape[0] > 1:
         finding.figures = [
             Picture(
-                plots.ranks(fit, worst),
+                lambda: plots.ranks(posterior, worst),
                 f"Rank plots of {listed(worst)}",
                 "Rank plots of the parameters with the fewest effective draws, one line per chain. Chains that agree "
                 "wander around zero. A small p marks a chain that strays, as one panel in a hundred does by chance.",
             ),
             Picture(
-                plots.traces(fit, worst),
+                lambda: plots.traces(posterior, worst),
                 f"Trace plots of {listed(worst)}",
                 "The same parameters, draw by draw. Good chains overlap in one even band, "
                 "with no drift or long flat runs.",
@@ -60,57 +34,33 @@ def convergence_with_plots(fit: Any) -> Finding:
     return finding
 
 
-def point_estimate(fit: Any) -> Finding | None:
-    if not (problems := [text for draws in fit.stages_ for text in draws.warnings]):
+def point_estimate(posterior: Posterior) -> Finding | None:
+    if not (problems := [text for draws in posterior.stages_ for text in draws.warnings]):
         return None
     return Finding(
         "point estimate", "warn", " ".join(problems), "Use --method sample, which weighs all plausible values."
     )
 
 
-def in_order(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Rows about no column first, and then by the order of the columns that their labels name."""
-    rank = {name: position for position, name in enumerate(columns)}
-
-    def place(label: str) -> int:
-        inside = label.partition("[")[2].removesuffix("]")
-        last = inside.rpartition(", ")[2]
-        return rank.get(inside, rank.get(last, rank.get(last.partition("=")[0], -1)))
-
-    return table.iloc[np.argsort([place(label) for label in table.index], kind="stable")]
+def _free_labels(posterior: Posterior) -> list[str]:
+    """With the leading columns' parameters first."""
+    draws = posterior.draws_
+    labels = np.array(draws.labels(), dtype=object)[draws.free_mask()]
+    return list(in_order(pd.DataFrame(index=labels), posterior._leading_columns).index)
 
 
-def parameters(fit: Any, order: Sequence[str] = ()) -> Finding:
-    table = in_order(fit.summary().drop(columns="mcse_mean"), order)
-    if fit.draws_.is_point:
-        return Finding(
-            "parameters",
-            "info",
-            "A point estimate has no intervals.",
-            table=table["mean"].map("{:.7g}".format).to_frame("value"),
-        )
-    text = f"Posterior means and sds with {fit.settings_.ci_prob:.0%} equal-tailed intervals, in the data's own units."
-    note = "ESS counts effective draws and should exceed 400; R-hat compares chains and should stay below 1.01. "
-    note += "A dash marks a fixed parameter, or an exact one beyond the hundred that were checked."
-    return Finding("parameters", "info", text, table=table, table_note=note)
-
-
-def prior_and_posterior(fit: Any, order: Sequence[str] = ()) -> Finding | None:
-    from howsure import plots
-
-    draws = fit.draws_
-    free = pd.DataFrame(index=np.array(draws.labels(), dtype=object)[draws.free_mask()])
-    if not len(free) or fit.settings_.method == "mle":
+def prior_and_posterior(posterior: Posterior) -> Finding | None:
+    if posterior.settings_.method == "mle" or (prior := posterior.prior_draws_) is None:
         return None
-    names = list(in_order(free, order).index)
-    if order:  # one of each variable for each leading feature says more than every class of the first
-        names = list(
-            {
-                (name.partition("[")[0], name.rpartition(", ")[2].partition("=")[0] * (", " in name)): name
-                for name in names
-            }.values()
-        )
-    names = names[:9]
+    with_prior = {label for label, free in zip(prior.labels(), prior.free_mask()) if free}
+    if not (free := [label for label in _free_labels(posterior) if label in with_prior]):
+        return None
+    names = free
+    if (
+        posterior._leading_columns
+    ):  # one of each variable for each leading feature says more than every class of the first
+        names = list({_variable_and_column(name): name for name in free}.values())
+    names = names[:_PANELS]
     text = (
         f"What the data changed, for {'all' if len(names) == len(free) else f'{len(names)} of the'} "
         f"{count(len(free), 'free parameter')}."
@@ -119,45 +69,60 @@ def prior_and_posterior(fit: Any, order: Sequence[str] = ()) -> Finding | None:
         "Grey is the prior, and colour the fit; each is scaled to its own peak. Where the colour is narrow, the data "
         "decided. Where it resembles the grey, the prior did."
     )
-    picture = Picture(plots.prior_posterior(fit, names), "Histograms of prior and posterior draws", caption)
+    picture = Picture(
+        lambda: plots.prior_posterior(posterior, names), "Histograms of prior and posterior draws", caption
+    )
     return Finding("prior against posterior", "info", text, figures=[picture])
 
 
-def power_scaling(fit: Any, order: Sequence[str] = ()) -> Finding:
+def _variable_and_column(label: str) -> tuple[str, str]:
+    return label.partition("[")[0], label.rpartition(", ")[2].partition("=")[0] if ", " in label else ""
+
+
+def power_scaling(posterior: Posterior) -> Finding:
     """ArviZ's measure of how far each marginal moves when the prior or the likelihood is raised to a power near 1."""
     import arviz_stats
     import xarray as xr
 
-    name, draws = "prior sensitivity", fit.draws_
-    if draws.is_point or np.prod(draws.shape) < 200:
+    name, draws = "prior sensitivity", posterior.draws_
+    if draws.is_point or np.prod(draws.shape) < _LEAST_DRAWS:
         return Finding(name, "not applicable", "Power-scaling needs a few hundred posterior draws.")
-    most = 1000 if getattr(getattr(fit.state_, "solver", None), "size", 0) < 600 else 400
-    tree = fit.sensitivity_tree(most)
-    free = pd.DataFrame(
-        {"at": np.flatnonzero(draws.free_mask())}, np.array(draws.labels(), dtype=object)[draws.free_mask()]
-    )
-    free = in_order(free, order).head(40)
-    x = draws.matrix()[:, draws.thinned(most)][..., free["at"]]
+    if (tree := posterior._power_scaling_tree()) is None:
+        text = (
+            "This needs the groups log_prior and log_likelihood: see pm.stats.compute_log_prior and "
+            "pm.compute_log_likelihood."
+        )
+        return Finding(name, "not applicable", text)
+    labels, elements = _free_labels(posterior)[:_SCALED_PARAMETERS], draws.free_elements()
+    kept = draws.thinned(tree["log_prior"]["total"].size)
+    x = np.stack([elements[label][:, kept] for label in labels], axis=-1)
     tree["posterior"] = xr.Dataset(
         {"x": (("chain", "draw", "element"), (x - x.mean(axis=(0, 1))) / x.std(axis=(0, 1)))}
     )
     columns = {}
     for part in ("prior", "likelihood"):
         moves = float(tree[f"log_{part}"]["total"].std()) > 1e-9  # a flat prior has no power to scale
-        columns[part] = arviz_stats.psense(tree, group=part)["x"].to_numpy() if moves else np.zeros(len(free))
-    table = pd.DataFrame(columns, free.index.rename("parameter")).sort_values("prior", ascending=False).round(3)
-    sensitive = table["prior"] >= 0.05
+        columns[part] = arviz_stats.psense(tree, group=part)["x"].to_numpy() if moves else np.zeros(len(labels))
+    table = pd.DataFrame(columns, pd.Index(labels, name="parameter")).sort_values("prior", ascending=False).round(3)
+    sensitive = table["prior"] >= _SENSITIVE
     table["reading"] = np.select(
-        [~sensitive, table["likelihood"] < 0.05], ["", "the prior decides"], "prior and data both pull"
+        [~sensitive, table["likelihood"] < _SENSITIVE], ["", "the prior decides"], "prior and data both pull"
     )
     text = f"Power-scaling finds none of the {len(table)} parameters checked sensitive to the priors."
     if sensitive.any():
         text = f"Power-scaling finds {sensitive.sum()} of the {len(table)} parameters checked sensitive to the priors: "
-        text += (
-            f"{listed(table.index[sensitive], 4)}. Quote these with their priors; the next check "
-            "asks whether predictions move."
-        )
+        text += f"{listed(table.index[sensitive], 4)}. Quote these with their priors."
     note = (
-        "How far each posterior moves as the prior or the likelihood is strengthened. From 0.05 up counts as sensitive."
+        f"How far each posterior moves as the prior or the likelihood is strengthened. From {_SENSITIVE} up "
+        "counts as sensitive."
     )
-    return Finding(name, "info" if sensitive.any() else "pass", text, table=table.head(10), table_note=note)
+    return Finding(name, "info", text, table=table.head(10), table_note=note)
+
+
+CHECKS = [
+    Check(Section.POSTERIOR, "prior against posterior", prior_and_posterior, only_informs=True),
+    Check(Section.POSTERIOR, "parameters", parameters, only_informs=True),
+    Check(Section.CONVERGENCE, "convergence", convergence),
+    Check(Section.CONVERGENCE, "point estimate", point_estimate),
+    Check(Section.SENSITIVITY, "prior sensitivity", power_scaling, only_informs=True),
+]
