@@ -46,8 +46,8 @@ def gp_data_distribution(lengthscale, amplitude, noise, intercept):
     return stats.multivariate_normal(np.full(len(GP_X), intercept), covariance)
 
 
-def gp_ranks(seed, method, spoil=None):
-    """`spoil` replaces the posterior draws, to show what a wrong sampler looks like."""
+def gp_replicate(seed, method, spoil=None):
+    """Each quantity's true value and draws. `spoil` replaces the posterior, to show what a wrong sampler looks like."""
     rng = np.random.default_rng([1, seed])
     true = gp_prior(rng, None)
     y = gp_data_distribution(**true).rvs(random_state=rng)
@@ -58,10 +58,12 @@ def gp_ranks(seed, method, spoil=None):
         draws = {name: thinned(fit, name).ravel() for name in true}
     true["log likelihood"] = gp_data_distribution(**true).logpdf(y)
     draws["log likelihood"] = np.array([gp_data_distribution(*draw).logpdf(y) for draw in zip(*draws.values())])
-    return {name: np.sum(draws[name] < true[name]) for name in true}
+    return {name: (np.log(true[name]), np.log(draws[name])) for name in ("lengthscale", "amplitude", "noise")} | {
+        name: (true[name], draws[name]) for name in ("intercept", "log likelihood")
+    }
 
 
-def nb_ranks(seed, method):
+def nb_replicate(seed, method):
     rng = np.random.default_rng([2, seed])
     variance = 2 / rng.gamma(3, size=2)
     true = {
@@ -78,7 +80,7 @@ def nb_ranks(seed, method):
         "b": rng.random(15) < true["levels"][y],
     }
     if len(set(X["b"])) < 2:  # skipping a table for what it holds, parameters and all, leaves the ranks uniform
-        return nb_ranks(seed + 10**6, method)
+        return nb_replicate(seed + 10**6, method)
     fit = NaiveBayes({"n": "count"}, priors=NB_PRIORS, **settings(method, seed)).fit(X, y, classes=[0, 1])
     draws = {name: thinned(fit, name).reshape(KEPT, 2, -1)[..., -1] for name in true}
 
@@ -88,8 +90,8 @@ def nb_ranks(seed, method):
             terms + stats.poisson.logpmf(X["n"], rate[..., y]) + stats.bernoulli.logpmf(X["b"], levels[..., y]), axis=-1
         )
 
-    ranks = {f"{name}, class 0": np.sum(draws[name][:, 0] < true[name][0]) for name in true}
-    return ranks | {"log likelihood": np.sum(log_likelihood(**draws) < log_likelihood(**true))}
+    pairs = {f"{name}, class 0": (true[name][0], draws[name][:, 0]) for name in true}
+    return pairs | {"log likelihood": (log_likelihood(**true), log_likelihood(**draws))}
 
 
 def settings(method, seed):
@@ -105,13 +107,29 @@ def quietly(replicate, *arguments):
 
 
 def simulate(replicate, count, *arguments, n_jobs=None):
-    return pd.DataFrame(Parallel(n_jobs)(delayed(quietly)(replicate, seed, *arguments) for seed in range(count)))
+    return Parallel(n_jobs)(delayed(quietly)(replicate, seed, *arguments) for seed in range(count))
+
+
+def ranks_of(replications, width=1):
+    """With `width`, the ranks in a posterior stretched by that factor about its median."""
+
+    def rank(true, draws):
+        return np.sum(np.median(draws) + width * (draws - np.median(draws)) < true)
+
+    return pd.DataFrame([{name: rank(*pair) for name, pair in each.items()} for each in replications])
 
 
 def p_values(ranks):
-    """Kolmogorov-Smirnov tests of uniformity, with each rank spread evenly over its own interval."""
+    """Two tests of uniformity for each quantity, and twice the smaller p-value.
+
+    Kolmogorov and Smirnov's sees a shift, but is nearly blind to a wrong width. The ranks' Normal scores see that:
+    their squares sum to a chi-squared variable.
+    """
     spread = (ranks + np.random.default_rng(0).random(ranks.shape)) / (KEPT + 1)
-    return spread.apply(lambda column: stats.kstest(column, "uniform").pvalue)
+    shift = spread.apply(lambda column: stats.kstest(column, "uniform").pvalue)
+    squares = np.sum(stats.norm.ppf(spread) ** 2, axis=0)
+    width = 2 * np.minimum(stats.chi2.cdf(squares, len(ranks)), stats.chi2.sf(squares, len(ranks)))
+    return (2 * np.minimum(shift, width)).clip(upper=1)
 
 
 def add_section(page, title, ranks):
@@ -151,15 +169,21 @@ def main():
         "The Gaussian process gets 10 rows, and Naive Bayes 15 rows of a gaussian, a count and a yes/no feature. "
         "A section fails when its smallest p-value times their number is below 0.01.",
     )
-    for title, replicate, count, *arguments in (
-        ("Gaussian process, default sampler", gp_ranks, options.replications, "sample"),
-        ("Gaussian process, NUTS", gp_ranks, options.nuts, "nuts"),
-        ("Naive Bayes, exact draws", nb_ranks, options.replications, "sample"),
-        ("Naive Bayes, NUTS", nb_ranks, options.nuts, "nuts"),
-        ("A sampler that returns the prior", gp_ranks, options.replications, None, gp_prior),
+    default = simulate(gp_replicate, options.replications, "sample", n_jobs=-1)
+    add_section(page, "Gaussian process, default sampler", ranks_of(default))
+    for title, replicate, count, method in (
+        ("Gaussian process, NUTS", gp_replicate, options.nuts, "nuts"),
+        ("Naive Bayes, exact draws", nb_replicate, options.replications, "sample"),
+        ("Naive Bayes, NUTS", nb_replicate, options.nuts, "nuts"),
     ):
         if count:
-            add_section(page, title, simulate(replicate, count, *arguments, n_jobs=-1))
+            add_section(page, title, ranks_of(simulate(replicate, count, method, n_jobs=-1)))
+    for title, width in (("A posterior of half the width", 0.5), ("A posterior of twice the width", 2)):
+        add_section(page, title, ranks_of(default, width))
+        page.findings[-1].text += " These are the default sampler's draws, stretched on purpose."
+    add_section(
+        page, "A sampler that returns the prior", ranks_of(simulate(gp_replicate, options.replications, None, gp_prior))
+    )
     page.findings[-1].text += (
         " This one is wrong on purpose. It ignores the data, which no parameter's ranks can "
         "show: only the log likelihood's."

@@ -19,7 +19,8 @@ def workspace(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_docs(page, workspace, run):
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_docs(page, workspace, run, registries):
     text, names = page.read_text(encoding="utf-8"), {}
     for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / link).exists(), link
@@ -52,9 +53,16 @@ def test_analyses(command, expected, workspace, monkeypatch):
     assert [text for text in expected if text not in page] == []
 
 
-def test_simulation_based_calibration_passes_the_samplers_and_catches_a_wrong_one():
+@pytest.mark.parametrize(("replicate", "count"), [("gp_replicate", 60), ("nb_replicate", 100)])
+def test_the_simulation_check_passes_the_samplers_and_catches_half_and_twice_the_width(replicate, count):
     check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
-    simulate, p_values = check["simulate"], check["p_values"]
-    assert p_values(simulate(check["gp_ranks"], 40, "sample")).min() > 0.002
-    assert p_values(simulate(check["nb_ranks"], 100, "sample")).min() > 0.002
-    assert p_values(simulate(check["gp_ranks"], 40, None, check["gp_prior"]))["log likelihood"] < 1e-6
+    replications = check["simulate"](check[replicate], count, "sample")
+    assert check["p_values"](check["ranks_of"](replications)).min() > 0.002
+    for width in (0.5, 2):
+        assert check["p_values"](check["ranks_of"](replications, width)).max() < 0.002
+
+
+def test_the_simulation_check_catches_a_sampler_that_ignores_the_data():
+    check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
+    ranks = check["ranks_of"](check["simulate"](check["gp_replicate"], 40, None, check["gp_prior"]))
+    assert check["p_values"](ranks)["log likelihood"] < 1e-6
