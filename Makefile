@@ -26,6 +26,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 wheel-check: $(READY)
 	bash .ci/check-wheel $(BIN)/python
@@ -42,4 +43,5 @@ bench-quick: $(READY)
 	$(BIN)/python benchmarks/speed.py --quick
 
 quality: $(READY)
-	$(BIN)/python benchmarks/quality.py $(DATA) $(ARGS)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/quality.py $(ARGS)
