@@ -76,11 +76,11 @@ def gp_priors(fit):
     def values(p, key):
         return [prior[key] for prior in p.priors] if p.dim else p.priors[0][key]
 
-    return {p.name: (p.priors[0].name, {key: values(p, key) for key in ("mu", "sigma")}) for p in fit.state_.parameters}
+    return {p.name: (p.priors[0].name, {key: values(p, key) for key in ("mu", "sigma")}) for p in fit.spec_.parameters}
 
 
 def nb_priors(fit):
-    priors = fit.state_.priors
+    priors = fit.spec_.priors
     return {
         "centre": [prior["mu"] for prior in priors["mean"].values()],
         "strength": list(priors["mean_strength"].values()),
@@ -128,10 +128,11 @@ def gp_synthetic(options, folder):
 
 
 def gp_real(options, folder):
-    for name, X, y in real_tables.regression(options.data_dir):
-        if name in ("yacht", "concrete"):
-            rows = np.random.default_rng(0).permutation(len(y))[:515]
-            gp_posterior(f"{name}, {len(rows)} x {X.shape[1]}", X[rows], y[rows], 10, options)
+    for name, target in (("concrete", "compressive_strength"), ("yacht", "residuary_resistance")):
+        if (table := real_tables.find(name, options.data_dir)) is not None:
+            table = table.iloc[np.random.default_rng(0).permutation(len(table))[:515]].drop_duplicates()
+            X, y = table.drop(columns=target).to_numpy(float), table[target].to_numpy()
+            gp_posterior(f"{name}, {len(y)} x {X.shape[1]}", X, y, 10, options)
 
 
 def seven_rows(folder):
