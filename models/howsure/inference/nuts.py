@@ -41,6 +41,7 @@ def run_nuts(
     tune: int = 400,
     accept: float = 0.8,
     stop: Event | None = None,
+    adaptation: str = "diag",
 ) -> Draws:
     """`finish` turns nutpie's posterior and statistics into Draws.
 
@@ -62,6 +63,7 @@ def run_nuts(
                 cores=min(worker_count(cores), settings.chains),
                 seed=int(settings.rng(Stream.NUTS, run).integers(2**31)),
                 target_accept=accept,
+                adaptation=adaptation,
                 save_warmup=False,
                 progress_bar=False,
                 blocking=False,  # left to wait by itself, nutpie swallows Ctrl-C and returns the draws so far

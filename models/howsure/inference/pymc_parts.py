@@ -100,13 +100,14 @@ class LikelihoodOp(Op):
         return [cotangents[0] * outputs[1], *by_data]
 
 
-def compile_for_nuts(model: Any) -> Any:
+def compile_for_nuts(model: Any, small_data: bool = False) -> Any:
+    """Small data are compiled in as constants, which is quicker."""
     import nutpie
 
     # With fast maths, a cold and a warm compile cache give different draws from one seed.
     with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # for LikelihoodOp, which is meant to
-        return nutpie.compile_pymc_model(model)
+        return nutpie.compile_pymc_model(model, freeze_model=small_data)
 
 
 @dataclass
@@ -139,7 +140,8 @@ class ModelSampler:
         if start is None:
             return run_nuts(compiled, settings, finish, self.threads)
         compiled = replace(compiled, initial_point_func=lambda seed: self._flat(start(np.random.default_rng(seed))))
-        return run_nuts(compiled, settings, finish, self.threads, STARTED_TUNE)
+        # Length scales and the amplitude are correlated, which a diagonal mass matrix cannot follow.
+        return run_nuts(compiled, settings, finish, self.threads, STARTED_TUNE, adaptation="low_rank")
 
 
 def model_mode(model: Any, jacobian: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:

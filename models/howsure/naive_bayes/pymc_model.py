@@ -57,4 +57,4 @@ def fit(spec: Spec, blocks: list[Block], settings: Settings, finish: Finish) -> 
                 model.set_initval(model[name], value)
     if settings.is_point:
         return finish(model_mode(model, settings.jacobian, settings.rng(Stream.STARTS)), {})
-    return run_nuts(compile_for_nuts(model), settings, finish, settings.cores)
+    return run_nuts(compile_for_nuts(model, small_data=True), settings, finish, settings.cores)
