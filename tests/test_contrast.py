@@ -34,6 +34,17 @@ def test_the_conclusion_follows_the_numbers(gaps, expected):
     assert expected in Gap.of(gaps, np.zeros(len(gaps)), np.ones(len(gaps))).reading("MAP")[1]
 
 
+@pytest.mark.parametrize(
+    "lead, opening", [([0.2, 0.0], "Yes."), ([-0.2, 0.0], "No."), ([0.5, -0.44], "These rows do not settle it.")]
+)
+def test_the_conclusion_opens_with_its_answer(lead, opening):
+    from howsure.reporting.conclusion import Gap, conclude
+
+    gaps = {"MAP": lead, "MLE": [0.5, -0.44]}
+    gaps = {name: Gap.of(np.resize(gap, 100), np.zeros(100), np.ones(100)) for name, gap in gaps.items()}
+    assert conclude(gaps, None, []).startswith(opening)
+
+
 def test_calibrations_gain_is_not_credited_to_bayes():
     X, y = make_classification(400, 2, n_informative=2, n_redundant=0, class_sep=0.5, random_state=0)
     result = contrast(NaiveBayes(calibrate=True, random_state=0), X[:, [0, 0, 0, 0, 1, 1, 1, 1]], y)

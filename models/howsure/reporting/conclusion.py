@@ -83,6 +83,8 @@ def conclude(gaps: Mapping[str, Gap], why_map_is_the_same: str | None, failures:
         opening = "Yes."
     elif outcomes["MLE"] == "better":
         opening = "Against MLE, yes." if outcomes["MAP"] == "unknown" else "Only against MLE."
+    elif outcomes["MAP"] == "worse":
+        opening = "No."
     else:
         opening = "These rows do not settle it." if "unknown" in outcomes.values() else "No, not for held-out scores."
     sentences = [opening, *(sentence for _, sentence in readings.values())]
