@@ -12,7 +12,8 @@ from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta, count_of, pick
 
 _CANDIDATES = 4000  # rows among which inducing points are chosen; their covariance takes 128 MB
-# A length scale too short for the basis escapes its penalty, so the basis reaches this much further than the anchors.
+# An RBF's length scale that is too short for the basis escapes its penalty, so the basis reaches this much further
+# than the anchors. A Matérn's long spectral tail already takes it there.
 _BEYOND_ANCHORS = 1.6
 
 
@@ -61,7 +62,7 @@ class HilbertBasis:
             assert isinstance(factor.leaf, Stationary)
             reach = gaps[np.argmax(factor.leaf.profile(-(gaps**2) / 2, {}) < max(lost, 1e-4))]
             width = np.ptp(x, axis=0) + 2 * reach * lengths.max(axis=0)
-            shortest = lengths[0] * (lengths.min(axis=0) / lengths[0]) ** _BEYOND_ANCHORS
+            shortest = lengths[0] * (lengths.min(axis=0) / lengths[0]) ** (_BEYOND_ANCHORS if np.isinf(nu) else 1)
             needed = 1.1 * _bandwidth(lost, nu, d) * width / (np.pi * shortest)
             if d > 1 and np.prod(needed) > 4 * room:
                 return None
