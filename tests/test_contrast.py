@@ -58,9 +58,11 @@ def test_weights_by_maximum_likelihood_are_logistic_regression():
     held_out = [np.log(NaiveBayes(method="mle").fit(X[:, [j]], y).loo().table[["p[0]", "p[1]"]]) for j in range(3)]
     own_share = np.where(y == 1, 1, -1) * np.log(139 / 140)
     evidence = np.column_stack([each["p[1]"] - each["p[0]"] - own_share for each in held_out])
-    expected = LogisticRegression(alpha=0, fit_intercept=False, tol=1e-10).fit(evidence, y).coef_[0]
+    logistic = LogisticRegression(alpha=0, fit_intercept=False, tol=1e-10)
+    assert logistic.fit(evidence, y).coef_[0, 2] < 0  # a weight cannot be, so this one stops at 0
+    expected = [*logistic.fit(evidence[:, :2], y).coef_[0], 0]
     found = NaiveBayes(calibrate=True, method="mle").fit(X, y).summary().filter(regex=r"^weight\[", axis=0)["mean"]
-    np.testing.assert_allclose(found, expected.clip(0), atol=1e-3)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_folds_that_do_not_converge_are_run_again_or_named(monkeypatch):

@@ -81,8 +81,9 @@ import joblib
 from howsure import GaussianProcess, kernels, read_table
 def threads():
     return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
-with threadpoolctl.threadpool_limits(None):
-    threadpoolctl.threadpool_limits(2)
+threadpoolctl.threadpool_limits(2)
+with threadpoolctl.threadpool_limits(None):  # gives up this thread's hold on the limit
+    pass
 wave = read_table("tests/inputs/gp_wave.csv")
 fit, seen, profile = GaussianProcess(method="map").fit(wave, "y"), set(), kernels.RBF.profile
 kernels.RBF.profile = staticmethod(lambda *arguments: seen.update(threads()) or profile(*arguments))
