@@ -67,6 +67,10 @@ class Mixture(Predictive):
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self.average(self.cdfs(y))
 
+    def pit(self, y: np.ndarray) -> np.ndarray:
+        """Where y falls in its distribution, from 0 to 1."""
+        return self.cdf(y)
+
     def log_density(self, y: np.ndarray) -> np.ndarray:
         terms = self.log_densities(y)
         return log_sum_exp(terms + (-np.log(len(terms)) if self.log_weights is None else self.log_weights))

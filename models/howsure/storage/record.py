@@ -7,6 +7,7 @@ import numpy as np
 
 from howsure.core.draws import ROUTES, Draws
 from howsure.core.priors import Prior
+from howsure.core.words import Words
 from howsure.inference.space import Parameter
 
 type Plain = dict[str, Any]  # what JSON holds
@@ -29,19 +30,6 @@ class Record:
 def require(is_sound: Any, what: str) -> None:
     if not is_sound:
         raise ValueError(what)
-
-
-class Words:
-    """The format's word for each attribute of a class. Renaming an attribute changes this table, and no file."""
-
-    def __init__(self, **words: str) -> None:
-        self.words = words
-
-    def write(self, value: object) -> Plain:
-        return {word: getattr(value, attribute) for attribute, word in self.words.items()}
-
-    def read(self, plain: Plain) -> dict[str, Any]:
-        return {attribute: plain[word] for attribute, word in self.words.items()}
 
 
 TABLE = Words(

@@ -1,0 +1,66 @@
+"""Normals on the curve's scale, as a distribution in the user's units."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from howsure.core.arithmetic import normal_log_density
+from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.observations.transforms import Transform
+
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for the moments
+_NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+
+
+class Transformed(Mixture):
+    """What would lie beyond a bound is at it. `log_densities` there are the likelihood's, as just inside the bound."""
+
+    by_row = ("means", "variances")
+
+    def __init__(self, normals: Normals, transform: Transform, power: np.ndarray | float) -> None:
+        self.means, self.variances, self.transform, self.power = normals.means, normals.variances, transform, power
+
+    def _back(self, z: np.ndarray) -> np.ndarray:
+        return self.transform.backward(z, self.power)
+
+    def _forward(self, y: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self.transform.forward(np.clip(y, self.transform.low, self.transform.high), self.power)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        sds, median = np.sqrt(self.variances), self._back(self.means)
+        first, second = np.zeros((2, *median.shape))
+        for node, weight in zip(_NODES, _NODE_WEIGHTS):
+            gap = self._back(self.means + node * sds) - median
+            first += weight * gap
+            second += weight * gap**2
+        return median + first, np.maximum(second - first**2, 0)
+
+    def _inside(self, y: np.ndarray) -> np.ndarray:
+        return ndtr((self._forward(y) - self.means) / np.sqrt(self.variances))
+
+    def cdfs(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y < self.transform.low, 0, np.where(y >= self.transform.high, 1, self._inside(y)))
+
+    def pit(self, y: np.ndarray) -> np.ndarray:
+        """A value at a bound counts as just inside it."""
+        return self.average(self._inside(y))
+
+    def log_densities(self, y: np.ndarray) -> np.ndarray:
+        transform, z = self.transform, self._forward(y)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            terms = normal_log_density(z - self.means, self.variances) + transform.log_slope(y, self.power)
+        impossible = (y < transform.low) | (y > transform.high) | np.isinf(z) | np.isposinf(terms)
+        return np.where(impossible, -np.inf, terms)
+
+    def rough_quantiles(self, level: float) -> np.ndarray:
+        return self._back(Normals(self.means, self.variances).rough_quantiles(level))
+
+    def quantile(self, level: float) -> np.ndarray:
+        low, high = (np.full(self.means.shape[1], end) for end in (self.transform.low, self.transform.high))
+        at_low, at_high = self.pit(low) >= level, self.pit(high) <= level
+        result, inside = np.where(at_low, low, high), ~(at_low | at_high)
+        result[inside] = Mixture.quantile(self.take(inside), level)
+        return result
+
+    def draw_each(self, rng: np.random.Generator) -> np.ndarray:
+        return self._back(Normals(self.means, self.variances).draw_each(rng))
