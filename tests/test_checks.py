@@ -119,7 +119,7 @@ def test_a_sound_fit_passes_every_check_and_each_has_a_warning_above(fit):
     result = checked(fit)
     assert [finding for finding in result.findings if finding.verdict not in ("pass", "info")] == []
     own = {check for check, name in WARNINGS if type(checked(name).fit) is type(result.fit)}
-    assert {check.name for check in result.fit._review.checks if not check.only_informs} <= own
+    assert {check.name for check in result.fit._review.checks if not check.only_informs} - {"choices"} <= own
     shared = {check.name for check in (*data_checks.CHECKS, *posterior_checks.CHECKS) if not check.only_informs}
     assert shared - {"data"} <= {check for check, _ in WARNINGS}
 

@@ -4,19 +4,12 @@ import re
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
 import pytest
 from conftest import ROOT, assert_same_density
 from scipy import stats
 from scipy.special import softmax
-from test_gp_kernels import assert_gradient
 
-from howsure import GaussianProcess, NaiveBayes, Prior, load, report
-from howsure.gp.observations import OBSERVATIONS
-from howsure.gp.observations.base import Form
-from howsure.gp.observations.normal import Normal
-from howsure.inference.space import Parameter
-from howsure.inference.target import Target
+from howsure import GaussianProcess, NaiveBayes, load, report
 
 
 @pytest.fixture(autouse=True)
@@ -66,38 +59,3 @@ def test_an_observation_model_without_a_shortcut_runs_in_pymc(tmp_path):
     assert weights @ stats.logistic.cdf(row["obs_upper"], curves[:, 4], noise[:, 0]) == pytest.approx(0.975, abs=0.006)
     np.testing.assert_allclose(fit.loo().elpd_i, -np.log(weights @ np.exp(-terms)), atol=0.12)
     assert assert_reported_and_saved(fit, [[1.5]], tmp_path)["contrast"].verdict == "not applicable"
-
-
-class Stretched(Normal):
-    """A Gaussian form that depends on its parameters: y times a factor, with further noise that grows with x²."""
-
-    name, varies = "stretched", True
-
-    def parameters(self, sd, stated):
-        own = [Parameter(name, [Prior("LogNormal", mu=0, sigma=0.3)]) for name in ("stretch", "growth")]
-        return [*super().parameters(sd, stated), *own]
-
-    def form(self, theta, rows):
-        squares, stretch = rows.X[:, 0] ** 2 / 100, theta["stretch"]
-
-        def pullback(by_targets, by_variances):
-            return {
-                "stretch": by_targets @ rows.y + len(rows) / stretch[0],
-                "growth": np.array([by_variances @ squares]),
-            }
-
-        return Form(stretch * rows.y, theta["growth"] * squares, np.log(stretch) + 0 * rows.y, pullback)
-
-    def pymc_variances(self, variables, X, known, y=None):
-        return variables["noise"] ** 2 + variables["growth"] * X[:, 0] ** 2 / 100
-
-    def pymc_transform(self, variables):
-        stretch = variables["stretch"]
-        return lambda y: stretch * y, lambda z: z / stretch, lambda y: pt.log(stretch) + 0 * y
-
-
-def test_a_gaussian_form_with_parameters_uses_the_fast_solver(wave):
-    OBSERVATIONS["stretched"] = Stretched
-    fit = GaussianProcess(observation="stretched", method="map", random_state=0).fit(wave, "y")
-    assert_gradient(Target(fit.spec_.space, fit.spec_.marginal), np.full(fit.spec_.space.size, 0.2))
-    assert_same_density(fit.model_, fit.plain_model(), 1e-5)

@@ -63,6 +63,11 @@ class Review[F: Fit](ABC):
         """A sentence, if MAP's predictions can equal full Bayes' in this model."""
         return None
 
+    @property
+    def shared_by_folds(self) -> str:
+        """A sentence, if a refit keeps something that was learned from all the rows."""
+        return ""
+
     def by_method(self, label: str) -> F:
         """The same model by full Bayes, MAP or MLE."""
         fit = self.fit

@@ -17,19 +17,18 @@ from howsure.core.settings import as_count, as_seed
 from howsure.core.streams import Stream
 from howsure.fit import Fit, describe_table, split_target
 from howsure.gp import suggest
-from howsure.gp.covariance import Covariance
-from howsure.gp.defaults import resolve_parameters
-from howsure.gp.fitting import APPROXIMATIONS, fit_spec
+from howsure.gp.choosing import choose
+from howsure.gp.design import MODEL_OPTIONS, Design, stated_design
+from howsure.gp.fitting import APPROXIMATIONS, fit_spec, is_large
 from howsure.gp.inputs import DAYS
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.loo import Conditionals
 from howsure.gp.model_data import rows_data
-from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
-from howsure.gp.spec import MEANS, Spec
+from howsure.gp.spec import Spec
 from howsure.gp.training import KNOWN_NOISE, Columns, known_variance, prepare
 from howsure.inference.model_data import ModelData
 from howsure.inference.pieces import Piece
@@ -45,18 +44,29 @@ _COMPONENT_DRAWS, _PRIOR_RANGE_DRAWS = 100, 4000
 class GaussianProcess(RegressorMixin, Fit):
     """Gaussian-process regression with priors on the kernel's parameters.
 
-    The target is a mean, plus a curve drawn from the kernel, plus noise. docs/gaussian-process.md has the formulas.
+    The target is a mean, plus a curve drawn from the kernel, plus noise. With ``textbook=False``, a fit amends that
+    model where the data clearly ask; `choices_` shows how. docs/gaussian-process.md has the formulas.
 
     Parameters
     ----------
-    kernel : str or Kernel, default "rbf"
-        An expression such as ``"rbf + periodic(period=1)"``, or an object from `howsure.kernels`.
+    kernel : str or Kernel, default "auto"
+        An expression such as ``"rbf + periodic(period=1)"``, or an object from `howsure.kernels`. "auto" is the RBF.
+        Unless `textbook`, the fit may make it rougher, add a term, or put skewed inputs on a log scale.
     mean : {"constant", "zero", "linear"}, default "constant"
         What the curve returns to, far from the data.
     approximation : {"auto", "exact", "hsgp", "inducing"}, default "auto"
         The solver. "auto" is exact on small tables, and measures its error on large ones.
-    observation : str, default "normal"
+    textbook : bool, default True
+        Choose nothing: "auto" means the RBF kernel with Normal noise of one size on the target as it is. False lets
+        the data choose whatever is "auto", unless there are stated priors or the method is "mle".
+    observation : {"auto", "normal"}, default "auto"
         How a row's target arises from the curve.
+    transform : {"auto", "none", "log", "box-cox", "logit"}, default "auto"
+        The scale on which the curve and the noise add up. All answers are in the target's own units.
+    bounds : pair of float, optional
+        What the target can never pass, such as (0, 100). The upper one may be infinite.
+    varying_noise : bool or "auto", default "auto"
+        Whether the noise changes with the inputs.
     known_noise : str or int, optional
         The column of X that holds each row's known noise sd.
     categorical : list of str or int, optional
@@ -101,11 +111,15 @@ class GaussianProcess(RegressorMixin, Fit):
 
     def __init__(
         self,
-        kernel: str | Kernel = "rbf",
+        kernel: str | Kernel = "auto",
         mean: str = "constant",
         approximation: str = "auto",
         *,
-        observation: str = "normal",
+        textbook: bool = True,
+        observation: str = "auto",
+        transform: str = "auto",
+        bounds: tuple[float, float] | None = None,
+        varying_noise: bool | str = "auto",
         known_noise: str | int | None = None,
         categorical: Sequence[str | int] | None = None,
         time_unit: str = "year",
@@ -122,6 +136,7 @@ class GaussianProcess(RegressorMixin, Fit):
         progressbar: bool = True,
     ) -> None:
         self.kernel, self.mean, self.approximation, self.observation = kernel, mean, approximation, observation
+        self.textbook, self.transform, self.bounds, self.varying_noise = textbook, transform, bounds, varying_noise
         self.known_noise, self.categorical, self.time_unit = known_noise, categorical, time_unit
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
@@ -153,29 +168,37 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.table_.rows_used
         6
         """
-        settings, kernel = self._settings(), parse(self.kernel)
-        require_choice("mean", self.mean, MEANS)
+        return self._fit(X, y, *stated_design(self.get_params()))
+
+    def _fit(self, X: Any, y: Any, design: Design, left_open: set[str]) -> Self:
+        settings = self._settings()
         require_choice("approximation", self.approximation, APPROXIMATIONS)
-        require_choice("observation model", self.observation, OBSERVATIONS)
         require_choice("time unit", self.time_unit, DAYS)
         frame, target = split_target(X, y)
-        columns = Columns(kernel, self.mean, self.known_noise, self.categorical, self.time_unit)
-        data, observation = (
-            prepare(describe_table(X, frame, target), frame, target, columns),
-            OBSERVATIONS[self.observation](),
+        columns = Columns(parse(design.kernel), design.mean, self.known_noise, self.categorical, self.time_unit)
+        data = prepare(describe_table(X, frame, target), frame, target, columns)
+        design, steps = choose(
+            data, design, left_open, settings, is_large(len(data.rows), self.approximation, settings)
         )
-        covariance, keep_priors = Covariance(kernel, data.inputs), settings.method != "mle"
-        parameters = resolve_parameters(
-            covariance, data.inputs, observation, data.rows, self.mean, self.priors, keep_priors
-        )
-        if np.ptp(data.rows.y) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
-            raise InputError(
-                f"The target {data.table.target!r} has one value, {data.rows.y[0]:g}, so there is nothing to fit."
-            )
-        spec = Spec(data.inputs, repr(kernel), self.mean, observation, data.rows, data.skipped, parameters)
+        spec = replace(design.spec(data, self.priors, settings.method != "mle"), steps=steps)
         self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings))
         self._warn_unless_converged()
         return self
+
+    @property
+    def choices_(self) -> pd.DataFrame:
+        """Each amendment that was tried: its `step`, its `gain` in log evidence, and whether it was `kept`.
+
+        Examples
+        --------
+        >>> x = list(range(15))
+        >>> fit = GaussianProcess(textbook=False, method="map").fit({"x": x}, [(-1) ** v / 10 + v / 7 for v in x])
+        >>> list(fit.choices_)
+        ['step', 'gain', 'kept']
+        """
+        self._require_fit()
+        steps = [(step.name, step.gain, step.kept) for step in self.spec_.steps]
+        return pd.DataFrame(steps, columns=["step", "gain", "kept"]).astype({"gain": float, "kept": bool})
 
     @property
     def _review(self) -> RegressionReview:
@@ -532,7 +555,7 @@ class GaussianProcess(RegressorMixin, Fit):
         return self._cached("loo", lambda: self._conditionals().result(self.settings_.ci_prob, len(self.spec_.rows)))
 
     def refit(self, X: Any, y: Any, **changes: Any) -> Self:
-        """A new fit to other rows of the same table, with this fit's kinds of input.
+        """A new fit to other rows of the same table, with this fit's kinds of input and its chosen model.
 
         Parameters
         ----------
@@ -557,7 +580,13 @@ class GaussianProcess(RegressorMixin, Fit):
         """
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         categorical = [name for name, kind in self.table_.kinds.items() if kind == "categorical"]
-        return self._copy(categorical=categorical, **changes).fit(frame, y)
+        return self._copy(categorical=categorical, **changes)._fit(frame, y, *self._design_after(changes))
+
+    def _design_after(self, changes: Mapping[str, Any]) -> tuple[Design, set[str]]:
+        """This fit's own, unless the changes are to the model."""
+        if changes.keys() & MODEL_OPTIONS:
+            return stated_design(self.get_params() | changes)
+        return Design.of(self.spec_), set()
 
     def with_method(self, method: str, **changes: Any) -> Self:
         """The same model on the same rows, by another method.
@@ -584,7 +613,12 @@ class GaussianProcess(RegressorMixin, Fit):
         other = self.refit(*self.training_rows(), method=method, **changes)
         kept = self.spec_.positions[other.spec_.positions]
         skipped = np.setdiff1d(np.arange(self.table_.rows_given), kept, assume_unique=True)
-        other._adopt(self.table_, other.settings_, replace(other.spec_, skipped=skipped), other.draws_)
+        other._adopt(
+            self.table_,
+            other.settings_,
+            replace(other.spec_, skipped=skipped, steps=other.spec_.steps or self.spec_.steps),
+            other.draws_,
+        )
         return other
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series]:

@@ -1,5 +1,6 @@
 """From a GP's spec to its draws: choose the solver, find the modes, and sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -44,7 +45,9 @@ class Summit:
     modes: list[Mode]
 
 
-def _search(spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray | None) -> tuple[Target, list[Mode]]:
+def search(
+    spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray | Callable[[Space], np.ndarray] | None
+) -> tuple[Target, list[Mode]]:
     mean = [p for p in spec.parameters if p.name in MEAN_PARAMETERS]
     if Collapsed.applies(mean):
         space = Space([p for p in spec.parameters if p not in mean])
@@ -55,19 +58,35 @@ def _search(spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray |
         return target, [Mode(np.empty(0), 0.0, np.empty(0, dtype=bool))]
     if starts is None:
         starts = starting_points(target, spec.covariance, solver.X, solver.targets[0], settings.rng(Stream.STARTS))
-    return target, find_modes(target, starts)
+    return target, find_modes(target, starts(target.space) if callable(starts) else starts)
+
+
+def with_mean(target: Target, point: np.ndarray) -> Theta:
+    """All parameters at one point of a target, with the mean's coefficients at their best."""
+    theta = target.space.constrain(point[None])
+    return target.likelihood.complete(theta, None, 1) if isinstance(target.likelihood, Collapsed) else theta
+
+
+def is_large(rows: int, approximation: str, settings: Settings) -> bool:
+    """Whether the table is approximated by any method that a contrast would use."""
+    if approximation == "auto":
+        return rows > min(EXACT_ROWS["sample"], EXACT_ROWS[settings.method])
+    return approximation != "exact"
 
 
 def find_summit(spec: Spec, approximation: str, settings: Settings) -> Summit:
     if approximation == "hsgp" and not HilbertBasis.serves(spec.covariance):
         raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
     most = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
+    if spec.observation.varies and approximation in ("hsgp", "inducing"):
+        raise InputError(f"A GP with {spec.observation.words} needs the exact solver. Leave out --approximation.")
     with one_blas_thread():
         if approximation == "exact" or spec.observation.varies or (approximation == "auto" and len(spec.rows) <= most):
-            check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto".')
+            advice = "Leave out --varying-noise." if spec.observation.varies else 'Use approximation="auto".'
+            check_limit("rows for the exact GP", len(spec.rows), advice)
             with progress("Searching for modes", None, settings.progressbar):
-                return Summit(spec, *_search(spec, settings, spec.exact, None))
-        found = approximate(spec.exact, partial(_search, spec, settings), approximation, settings)
+                return Summit(spec, *search(spec, settings, spec.exact, None))
+        found = approximate(spec.exact, partial(search, spec, settings), approximation, settings)
     return Summit(replace(spec, approximation=found.approximation, accuracy=found.accuracy), found.target, found.modes)
 
 

@@ -1,6 +1,6 @@
 """A table's columns as the centred numbers that kernels see."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from howsure.core.limits import check_limit
 from howsure.core.outliers import far_cells
 from howsure.tables import frames
 
+_SMALLEST = 1e-70
 WORKABLE_SIZE = 1e60  # the solvers square variances, which are squares already
 DAYS = {
     "year": 365.2425,
@@ -36,15 +37,16 @@ class Input:
     high: float = 1.0
     sd: float = 1.0
     distinct: int = 2
+    is_log: bool = False  # then centre, low, high and sd are of its logarithm
 
     @classmethod
-    def of(cls, column: pd.Series, kind: str, unit: str) -> "Input":
+    def of(cls, column: pd.Series, kind: str, unit: str, is_log: bool = False) -> "Input":
         """Describe a training column without empty cells."""
         if kind == "label":
             levels = sorted(frames.factorize(column)[1])
             check_limit("levels of a GP input", len(levels), f"Leave {column.name!r} out with --ignore.")
             return cls(str(column.name), "categorical", levels, distinct=len(levels))
-        result = cls(str(column.name), "date" if kind == "date" else "numeric", [])
+        result = cls(str(column.name), "date" if kind == "date" else "numeric", [], is_log=is_log)
         if kind == "date":
             dates = frames.as_dates(column)
             starts = dates.dt.is_month_start & dates.eq(dates.dt.normalize())
@@ -72,12 +74,16 @@ class Input:
         """Encoded columns. A categorical input has one per level and one for all unseen levels."""
         return len(self.levels) + 1
 
+    def on_its_scale(self, x: Any, math: Any = np) -> Any:
+        """On a log scale, a value of 0 or below is as far below the training values as any can be."""
+        return math.log(math.maximum(x, _SMALLEST)) if self.is_log else x
+
     def numbers(self, column: pd.Series) -> np.ndarray:
         found = frames.kind_of(column)
         if found is not None and (found == "date") != (self.kind == "date"):
             raise frames.cell_error(column, column.notna().to_numpy(), f"the fit needs {self.kind} values there")
         if self.kind != "date":
-            return frames.as_numbers(column)
+            return self.on_its_scale(frames.as_numbers(column))
         dates = frames.as_dates(column)
         if self.monthly:
             day = dates.dt.day - 1 + (dates - dates.dt.normalize()) / pd.Timedelta(days=1)
@@ -100,11 +106,12 @@ class Input:
             return np.array([*self.levels, None], dtype=object)[x.argmax(axis=1)]
         values = x[:, 0] + self.centre
         if self.kind == "numeric":  # centring has cost the last digits, which a whole number must get back
+            slack = 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre))
+            if self.is_log:
+                values = np.exp(values)
+                slack = (slack + 1e-15) * values
             whole = values.round()
-            return (
-                np.where(np.abs(values - whole) < 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre)), whole, values)
-                + 0.0
-            )
+            return np.where(np.abs(values - whole) < slack, whole, values) + 0.0
         if not self.monthly:
             return (values * DAYS[str(self.unit)] * 86400e3).round().astype("datetime64[ms]").astype("datetime64[us]")
         months = np.round(values * (12 if self.unit == "year" else 1), 9)
@@ -138,21 +145,32 @@ class Inputs:
 
     def as_numbers(self, X: np.ndarray) -> np.ndarray:
         """One column for each input, as PyMC gets it: numbers in the user's units, and labels by their position."""
-        columns = [
-            X[:, place].argmax(axis=1) if item.levels else X[:, place.start] + item.centre
-            for item, place in zip(self.items, self.places)
-        ]
+        columns = []
+        for item, place in zip(self.items, self.places):
+            own = X[:, place].argmax(axis=1) if item.levels else X[:, place.start] + item.centre
+            columns.append(np.exp(own) if item.is_log else own)
         return np.column_stack(columns).astype(float)
 
-    def from_numbers(self, numbers: Any, concatenate: Callable = np.concatenate, equal: Callable = np.equal) -> Any:
-        """The inverse of `as_numbers`, for an array or, with PyTensor's functions, a tensor."""
-        columns = [
-            equal(numbers[:, j, None], np.arange(item.width)) / np.sqrt(2)
-            if item.levels
-            else numbers[:, j, None] - item.centre
-            for j, item in enumerate(self.items)
-        ]
-        return concatenate(columns, axis=1)
+    def from_numbers(self, numbers: Any, math: Any = np) -> Any:
+        """The inverse of `as_numbers`. `math` is NumPy or PyTensor."""
+        columns = []
+        for j, item in enumerate(self.items):
+            own = numbers[:, j, None]
+            is_level = math.abs(own - np.arange(item.width)) < 0.5
+            columns.append(is_level / np.sqrt(2) if item.levels else item.on_its_scale(own, math) - item.centre)
+        return math.concatenate(columns, axis=1)
+
+    def on_log_scale(self, X: np.ndarray, names: Collection[str]) -> tuple["Inputs", np.ndarray]:
+        """With some positive inputs replaced by their logarithms, and the training rows encoded so."""
+        items, X = list(self.items), X.copy()
+        for j, (item, place) in enumerate(zip(self.items, self.places)):
+            if item.name in names:
+                column = pd.Series(item.decode(X[:, place]), name=item.name)
+                if column.min() <= 0:
+                    raise InputError(f"This model has {item.name!r} on a log scale, but it has {column.min():g}.")
+                items[j] = Input.of(column, "number", "", is_log=True)
+                X[:, place] = items[j].encode(column)
+        return Inputs(items), X
 
     def notes(self, X: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         """For each row, what a reader should know about its prediction."""

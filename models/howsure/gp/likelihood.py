@@ -97,8 +97,8 @@ class Collapsed:
             moments[1:, 1:] += np.linalg.inv(precision[0])
         return value[0], pullback(self.basis @ moments @ self.basis.T)
 
-    def complete(self, theta: Theta, rng: np.random.Generator, cores: int | None) -> Theta:
-        """Add β to draws of the other parameters."""
+    def complete(self, theta: Theta, rng: np.random.Generator | None, cores: int | None) -> Theta:
+        """Add β to draws of the other parameters: drawn, or without `rng` its mean."""
         keys = self._keys(theta)
         new = list({key: row for row, key in enumerate(keys) if key not in self._grams}.values())
         batches = [new[part] for part in chunks(len(new), BATCH_CELLS / self.cells) if new]
@@ -107,7 +107,7 @@ class Collapsed:
         ):
             self._grams.update(zip((keys[row] for row in rows), grams))
         b, precision, _ = self._posterior(np.array([self._grams[key] for key in keys]))
-        if self.integrate:
+        if self.integrate and rng is not None:
             root = np.linalg.cholesky(precision).transpose(0, 2, 1)
             b = b + np.linalg.solve(root, rng.standard_normal((*b.shape, 1)))[..., 0]
         beta = self.centre + self.scale * b

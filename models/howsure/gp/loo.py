@@ -32,6 +32,16 @@ def _affordable_draws(rows: int, solver_size: int) -> int:
     return 400 if solver_size <= 1100 else 200
 
 
+def held_out(predictor: Predictor, at: np.ndarray) -> Mixture:
+    """For each draw, the targets of the rows at these positions, each given all the other rows."""
+    spec = predictor.spec
+    residuals, variances = predictor.over_draws(spec.solver.conditionals(at), len(at))
+    form = spec.solver.form(predictor.theta)
+    noise = spec.solver.noise(predictor.theta)[:, None] + form.variances[..., at]
+    means = spec.solver.problem.offset + form.targets[..., at] - residuals
+    return predictor.observed(Normals(means, np.maximum(variances - noise, 0)), spec.rows[at])
+
+
 @dataclass
 class Conditionals:
     """Each scored row's target given the other rows, for each kept draw."""
@@ -49,12 +59,7 @@ class Conditionals:
         at = some_positions(len(spec.rows), most_rows, Stream.SCORED_ROWS.same_for_all())
         most, rows = _affordable_draws(len(at), spec.solver.size), spec.rows[at]
         predictor = Predictor(spec, as_theta(draws.subset(most)), cores)
-        residuals, variances = predictor.over_draws(spec.solver.conditionals(at), len(at))
-        form = spec.solver.form(predictor.theta)
-        noise = spec.solver.noise(predictor.theta)[:, None] + form.variances[..., at]
-        means = spec.solver.problem.offset + form.targets[..., at] - residuals
-        belief = predictor.observed(Normals(means, np.maximum(variances - noise, 0)), rows)
-        return cls(draws, most, spec.positions[at], rows.X, rows.y, belief)
+        return cls(draws, most, spec.positions[at], rows.X, rows.y, held_out(predictor, at))
 
     def tree(self, rng: np.random.Generator) -> Any:
         tree = self.draws.tree(self.draws.thinned(self.most_draws))
@@ -68,7 +73,7 @@ class Conditionals:
         terms = self.belief.log_densities(self.y)
         log_weights, pareto_k = smoothed_weights(terms)
         belief = self.belief.weighted(log_weights)
-        mean, pit, elpd = belief.mean(), belief.cdf(self.y), belief.log_density(self.y)
+        mean, pit, elpd = belief.mean(), belief.pit(self.y), belief.log_density(self.y)
         columns = {"observed": self.y, "mean": mean, "sd": belief.sd(), "pit": pit, "log_density": elpd}
         scores = {
             "rmse": float(np.sqrt(np.mean((self.y - mean) ** 2))),

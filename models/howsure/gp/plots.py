@@ -192,6 +192,8 @@ def prior_curves(fit: "GaussianProcess", count: int = 20) -> "Figure":
     for drawn in fit.prior_predictive(line, count, noise=False).T:
         axis.plot(x, drawn, color=COLOURS["prior"], lw=0.7, alpha=0.8, label="curves from the priors")
     axis.scatter(at, y, s=np.clip(1000 / len(y), 3, 22), color=INK, lw=0, zorder=3, label="data")
+    if not fit.spec_.observation.has_the_curves_mean:  # one curve through an exponential can dwarf all the others
+        axis.set_ylim(y.min() - 0.1 * np.ptp(y), min(axis.get_ylim()[1], y.max() + 3 * np.ptp(y)))
     axis.set_ylabel(label(fit.table_.target))
     _name_axis(axis, line[name])
     return finish(figure)

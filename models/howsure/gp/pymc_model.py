@@ -57,7 +57,7 @@ class _Parts:
         self.known = self.data.get("known_variance", pt.zeros_like(self.y))
 
     def encode(self, X: Any) -> Any:
-        return self.spec.inputs.from_numbers(pt.as_tensor(X), pt.concatenate, pt.eq)
+        return self.spec.inputs.from_numbers(pt.as_tensor(X), pt)
 
     def mean(self, X: Any) -> Any:
         spec, level = self.spec, self.variables.get("intercept", 0.0) * pt.ones(X.shape[0])

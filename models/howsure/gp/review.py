@@ -33,6 +33,11 @@ class RegressionReview(Review["GaussianProcess"]):
     def has_stated_priors(self) -> bool:
         return super().has_stated_priors or any(factor.leaf.priors for factor in self.fit.spec_.covariance.factors)
 
+    @property
+    def shared_by_folds(self) -> str:
+        is_chosen = any(step.kept for step in self.fit.spec_.steps)
+        return " The amendments to the model were chosen on all the rows." if is_chosen else ""
+
     @cached_property
     def _cases(self) -> Cases:
         X, y = self.fit.training_rows()

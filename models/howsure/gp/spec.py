@@ -24,6 +24,15 @@ MEANS = ("zero", "constant", "linear")
 
 
 @dataclass(frozen=True)
+class Step:
+    """An amendment that was tried, and how much it raised the log evidence of the model as it then stood."""
+
+    name: str
+    gain: float
+    kept: bool
+
+
+@dataclass(frozen=True)
 class Spec:
     inputs: Inputs
     kernel: str
@@ -34,6 +43,7 @@ class Spec:
     parameters: list[Parameter]
     approximation: Compression | Tiles | None = None
     accuracy: Accuracy | None = None
+    steps: tuple[Step, ...] = ()
 
     @cached_property
     def covariance(self) -> Covariance:

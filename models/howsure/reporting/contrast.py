@@ -159,7 +159,7 @@ def contrast_of(
     method = (
         f"{len(held)}-fold cross-validation on {source}. Default priors, scaling and every estimate come from each "
         "fold's training rows alone. The log score is the mean log probability of the held-out values; "
-        "higher is better."
+        f"higher is better.{review.shared_by_folds}"
     )
     shown = cases.X.iloc[some_positions(len(cases), _COMPARED_ROWS, rng)]
     predictions = review.side_by_side(fits, shown).set_axis(pd.Index(shown.index + 1, name="row"))

@@ -88,8 +88,10 @@ def _gaussian_process(record: Record, state: Plain) -> Plain:
     names = {"unit": "time_unit", "monthly": "equal_months", "distinct": "distinct_values"}
     return _renamed(state, "kernel", "mean") | {
         "model": "Gaussian process",
-        "inputs": [_renamed(item, *kept, **names) for item in state["inputs"]["items"]],
-        "observation": {"name": "normal"},
+        "inputs": [_renamed(item, *kept, **names) | {"log_scale": False} for item in state["inputs"]["items"]],
+        "observation": {"name": "normal", "transform": None, "noise_terms": []},
+        "choices": [],
+        "options": record.specification["options"] | {"textbook": True, "bounds": None},
         "parameters": _parameters(state["parameters"]),
         "solver": _solver(record, state["approximation"], state["accuracy"]),
     }

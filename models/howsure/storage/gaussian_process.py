@@ -6,6 +6,7 @@ from howsure.core.errors import require_choice
 from howsure.core.limits import check_limit
 from howsure.core.settings import Settings
 from howsure.core.table import TrainingTable
+from howsure.core.words import Words
 from howsure.gp.estimator import GaussianProcess
 from howsure.gp.inputs import Input, Inputs
 from howsure.gp.kernels.base import Kernel
@@ -15,8 +16,8 @@ from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
-from howsure.gp.spec import Spec
-from howsure.storage.record import Plain, Record, Words, read_parameters, require, write_parameters
+from howsure.gp.spec import Spec, Step
+from howsure.storage.record import Plain, Record, read_parameters, require, write_parameters
 
 ESTIMATOR = GaussianProcess
 _INPUT = Words(
@@ -30,6 +31,7 @@ _INPUT = Words(
     high="high",
     sd="sd",
     distinct="distinct_values",
+    is_log="log_scale",
 )
 _ROWS = Words(X="inputs", y="target", known="known_variance")
 _ACCURACY = Words(
@@ -49,6 +51,7 @@ _COMPRESSION = Words(
     counts="rows_per_variance",
     residual_grams="residual_products",
 )
+_STEP = Words(name="step", gain="gain", kept="kept")
 _BOX = Words(corners="corner", widths="width", orders="orders")
 
 
@@ -57,11 +60,11 @@ def write_options(options: Plain) -> Plain:
         options["kernel"] = repr(options["kernel"])
     if not isinstance(options["categorical"], str | None):
         options["categorical"] = list(options["categorical"])
-    return options
+    return options | {"bounds": None if options["bounds"] is None else list(options["bounds"])}
 
 
 def read_options(plain: Plain) -> Plain:
-    return plain
+    return plain | {"bounds": plain["bounds"] and tuple(plain["bounds"])}
 
 
 def _write_solver(record: Record, spec: Spec) -> Plain:
@@ -108,6 +111,7 @@ def write(record: Record, fit: GaussianProcess) -> Plain:
         "observation": {"name": spec.observation.name} | spec.observation.saved(),
         "parameters": write_parameters(spec.parameters),
         "solver": _write_solver(record, spec),
+        "choices": list(map(_STEP.write, spec.steps)),
     }
 
 
@@ -123,5 +127,8 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
         approximation, accuracy = _read_solver(record, solver), Accuracy(**_ACCURACY.read(solver["accuracy"]))
         largest = int(np.bincount(approximation.owners(rows.X)).max()) if isinstance(approximation, Tiles) else 0
     check_limit("rows for the exact GP", largest)
+    steps = tuple(Step(**_STEP.read(step)) for step in plain["choices"])
     parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
-    return Spec(inputs, plain["kernel"], plain["mean"], observation, rows, skipped, parameters, approximation, accuracy)
+    return Spec(
+        inputs, plain["kernel"], plain["mean"], observation, rows, skipped, parameters, approximation, accuracy, steps
+    )

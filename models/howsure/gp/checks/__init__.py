@@ -1,11 +1,12 @@
 """The Gaussian process's own checks. Within a section, a report has them in this order."""
 
 from howsure.core.finding import Check, Section
-from howsure.gp.checks import held_out, model, neighbours, predictions, residuals
+from howsure.gp.checks import choices, held_out, model, neighbours, predictions, residuals
 
 CHECKS = [
     Check(Section.DATA, "empty inputs", model.empty_inputs),
     Check(Section.MODEL, "model", model.model, only_informs=True),
+    Check(Section.MODEL, "choices", choices.choices),
     Check(Section.MODEL, "prior predictive", model.prior_predictive),
     Check(Section.CONVERGENCE, "approximation", model.approximation),
     Check(Section.PREDICTIONS, "uncertainty", predictions.uncertainty, only_informs=True),

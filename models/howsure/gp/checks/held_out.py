@@ -9,6 +9,7 @@ from howsure.core.streams import Stream
 from howsure.core.wording import count, either, number, p_value
 from howsure.figures import replication
 from howsure.gp import plots
+from howsure.gp.checks.choices import noise_advice, transform_advice
 from howsure.inference.space import as_theta, log_prior
 from howsure.inference.surprises import replication_problems, replication_text
 
@@ -32,7 +33,11 @@ def posterior_predictive(fit: "GaussianProcess") -> Finding:
     if len(np.unique(held.y)) == 2:
         advice = "A target with two values is a class: use howsure classify."
     elif problems.keys() & {"steps", "negatives", "skew"}:
-        advice = "Model the logarithm or the square root of a skewed or counted target."
+        advice = either(
+            transform_advice(fit),
+            None if fit.bounds else "state the target's limits with --bounds",
+            "try another --kernel",
+        )
     elif "tails" in problems:
         advice = "Check the rows with the largest errors, which the check of the residuals names."
     caption = (
@@ -78,7 +83,8 @@ def calibration(fit: "GaussianProcess") -> Finding:
         lambda: plots.loo_pit(loo, fit.settings_.label), "Held-out predictions and their calibration", caption
     )
     known = None if fit.spec_.rows.known.any() else "give each row's sd with --known-noise"
-    advice = f"The noise is probably not one Normal for all rows. {either(known, 'transform the target')}"
+    remedies = either(transform_advice(fit), noise_advice(fit), known, "check the rows with the largest errors")
+    advice = f"The noise probably does not have the shape that the model gives it. {remedies}"
     return judged("calibration", is_good, text, advice, figures=[picture])
 
 

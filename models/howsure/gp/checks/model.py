@@ -45,6 +45,10 @@ def model(fit: "GaussianProcess") -> Finding:
             f" Length scales and periods of {listed(item.name for item in dates)} are in "
             f"{dates[0].unit}s (--time-unit)."
         )
+    if logged := [item.name for item in spec.inputs.items if item.is_log]:
+        text += f" Length scales of {listed(logged)} are in natural logarithms."
+    if not spec.observation.has_the_curves_mean:
+        text += " Here those sds are on the curve's own scale. All predictions are in the target's units."
     if spec.mean == "linear":
         text += " The intercept is the mean at the inputs' averages."
     if fit.settings_.method == "mle":

@@ -6,17 +6,15 @@ Under a right model, neighbours' held-out residuals are uncorrelated or opposed,
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from howsure.core.finding import SIGNIFICANT, Finding
 from howsure.core.streams import Stream
 from howsure.core.wording import p_value
+from howsure.gp.checks.residuals import LEAST_ROWS, standard_residuals
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
-
-from scipy.special import ndtr, ndtri
-
-from howsure.gp.checks.residuals import LEAST_ROWS, standard_residuals
 
 _MATTERS = 0.1  # the share of the noise's variance that is really curve
 

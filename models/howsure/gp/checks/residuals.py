@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from howsure.core.errors import listed
 from howsure.core.finding import SIGNIFICANT, Finding, Picture, judged
 from howsure.core.wording import either
 from howsure.gp import plots
+from howsure.gp.checks.choices import noise_advice, transform_advice
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
@@ -18,8 +20,11 @@ _UNEVEN, _HEAVY = 1.5, 1.0  # a ratio of sds and an excess kurtosis: below these
 
 
 def standard_residuals(fit: "GaussianProcess") -> pd.Series:
+    """A skewed prediction has no one sd to measure in, so there they are Normal scores of the PIT."""
     table = fit.loo().table
-    return (table["observed"] - table["mean"]) / table["sd"]
+    if fit.spec_.observation.has_the_curves_mean:
+        return (table["observed"] - table["mean"]) / table["sd"]
+    return ndtri(table["pit"].clip(1e-12, 1 - 1e-12))
 
 
 def _unevenness(sizes: pd.Series, column: pd.Series) -> tuple[float, float] | None:
@@ -58,7 +63,7 @@ def residuals(fit: "GaussianProcess") -> Finding:
             if spec.rows.known.any()
             else "give each row's noise sd with --known-noise COLUMN"
         )
-        advice.append(either(known, "model the logarithm of the target" if spec.rows.y.min() > 0 else None))
+        advice.append(either(noise_advice(fit), transform_advice(fit), known))
     if (excess := stats.kurtosis(z)) > _HEAVY and stats.kurtosistest(z, alternative="greater").pvalue < SIGNIFICANT:
         rows = listed(z.abs().nlargest(3).index + 1)
         problems.append(
@@ -78,5 +83,8 @@ def residuals(fit: "GaussianProcess") -> Finding:
     picture = Picture(
         lambda: plots.residuals(z.to_numpy(), shown, fit.settings_.label), "Scatter plots of residuals", caption
     )
-    text = " ".join(problems) or "The residuals show neither noise that changes with an input nor heavy tails."
+    text = (
+        " ".join(problems)
+        or "Beside the noise that the model expects, the residuals are even in size, with no heavy tails."
+    )
     return judged("residuals", not problems, text, " ".join(advice), figures=[picture])

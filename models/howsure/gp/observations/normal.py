@@ -1,33 +1,130 @@
-"""Normal noise of one size, beside any that is known for each row."""
+"""Normal noise, on the target or on a transform of it, of one size or varying with the inputs."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from howsure.core.errors import InputError
-from howsure.core.priors import log_normal
+from howsure.core.priors import Prior, log_normal
+from howsure.core.words import Words
 from howsure.gp.mixtures import Mixture, Normals
-from howsure.gp.observations.base import Gaussian
+from howsure.gp.observations.base import Form, Gaussian
+from howsure.gp.observations.noise_shape import NoiseTerm, weights_parameter
+from howsure.gp.observations.transformed import Transformed
+from howsure.gp.observations.transforms import TRANSFORMS, BoxCox, Transform
 from howsure.gp.rows import Rows
 from howsure.inference.space import Parameter, Theta
 
 # The noise is about a quarter of the target's sd, within a factor of ten. It is never 0, where MAP would collapse.
 NOISE_SHARE, NOISE_SIGMA = 0.25, 1.2
+# The Box-Cox power lies between the logarithm's 0 and about 1. Below 0, the target would have no mean.
+_POWER_PRIOR, _TYPICAL_POWER = Prior("Gamma", alpha=1.5, beta=3.5), 0.4
+_TRANSFORM = Words(low="low", high="high", below="margin_below", above="margin_above", typical="typical")
+_TERM = Words(
+    label="label",
+    column="column",
+    low="low",
+    high="high",
+    width="width",
+    bump="bump",
+    average="average",
+    sigma="prior_sd",
+)
 
 
+@dataclass(frozen=True)
 class Normal(Gaussian):
-    name, words, has_the_curves_mean = "normal", "Normal noise", True
+    """Known noise is stated in the user's units, and is carried to the curve's scale by the transform's slope."""
+
+    name = "normal"
+
+    transform: Transform | None = None
+    noise_terms: tuple[NoiseTerm, ...] = ()
+    fixed_power: float | None = None  # for a table too large to sample it on
+
+    @property
+    def _samples_power(self) -> bool:
+        return self.transform is not None and self.transform.has_power and self.fixed_power is None
+
+    @property
+    def words(self) -> str:
+        noise = "Normal noise that varies with the inputs" if self.noise_terms else "Normal noise"
+        return f"{noise}, on {self.transform.words} of the target" if self.transform else noise
+
+    @property
+    def varies(self) -> bool:
+        return self._samples_power or bool(self.noise_terms)
+
+    @property
+    def has_the_curves_mean(self) -> bool:
+        return self.transform is None
+
+    def saved(self) -> dict[str, Any]:
+        transform = self.transform and {"name": self.transform.name, "power": self.fixed_power} | _TRANSFORM.write(
+            self.transform
+        )
+        return {"transform": transform, "noise_terms": list(map(_TERM.write, self.noise_terms))}
+
+    @classmethod
+    def restored(cls, plain: Mapping[str, Any]) -> Self:
+        terms, own = tuple(NoiseTerm(**_TERM.read(term)) for term in plain["noise_terms"]), plain["transform"]
+        return cls(TRANSFORMS[own["name"]](**_TRANSFORM.read(own)), terms, own["power"]) if own else cls(None, terms)
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
-        if "noise_variance" not in stated:
-            return [Parameter("noise", [log_normal(NOISE_SHARE * sd, NOISE_SIGMA)])]
-        if "noise" in stated:
-            raise InputError("Give a prior for noise or for noise_variance, not both.")
-        return [Parameter("noise_variance", [log_normal((NOISE_SHARE * sd) ** 2, 2 * NOISE_SIGMA)])]
+        parameters = [Parameter("noise", [log_normal(NOISE_SHARE * sd, NOISE_SIGMA)])]
+        if "noise_variance" in stated:
+            if "noise" in stated:
+                raise InputError("Give a prior for noise or for noise_variance, not both.")
+            parameters = [Parameter("noise_variance", [log_normal((NOISE_SHARE * sd) ** 2, 2 * NOISE_SIGMA)])]
+        if self.noise_terms:
+            parameters.append(weights_parameter(self.noise_terms))
+        if self._samples_power:
+            parameters.append(Parameter("power", [_POWER_PRIOR]))
+        return parameters
 
     def derived(self, values: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
         return {"noise": ("noise_variance", values["noise_variance"] ** 0.5)} if "noise_variance" in values else {}
+
+    def _power(self, values: Mapping[str, Any]) -> Any:
+        return values["power"] if self._samples_power else self.fixed_power or _TYPICAL_POWER
+
+    def _form_at(self, power: Any, rows: Rows) -> Form:
+        if self.transform is None:
+            return Form(rows.y, rows.known, np.zeros(len(rows)))
+        log_slope = self.transform.log_slope(rows.y, power)
+        return Form(self.transform.forward(rows.y, power), rows.known * np.exp(2 * log_slope), log_slope)
+
+    def typical_form(self, rows: Rows) -> Form:
+        return self._form_at(self.fixed_power or _TYPICAL_POWER, rows)
+
+    def _features(self, X: np.ndarray) -> np.ndarray:
+        return np.array([term.at(X) for term in self.noise_terms])
+
+    def _growth(self, theta: Theta, X: np.ndarray) -> np.ndarray | float:
+        """Each row's noise variance over the typical one."""
+        return np.exp(2 * theta["noise_weight"] @ self._features(X)) if self.noise_terms else 1.0
+
+    def form(self, theta: Theta, rows: Rows) -> Form:
+        power, typical = self._power(theta), self.noise_variance(theta)[:, None]
+        own, growth = self._form_at(power, rows), self._growth(theta, rows.X)
+
+        def pullback(by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
+            result = {}
+            if self.noise_terms:
+                by_typical = by_variances @ (np.ravel(growth) - 1)
+                result = {name: by_typical * slope for name, slope in self.noise_slopes(theta).items()}
+                result["noise_weight"] = self._features(rows.X) @ (2 * by_variances * np.ravel(typical * growth))
+            if isinstance(self.transform, BoxCox) and self._samples_power:
+                by_log_slope = 1 + 2 * by_variances * own.variances[0]
+                result["power"] = self.transform.by_power(
+                    rows.y, power
+                ) @ by_targets + by_log_slope @ self.transform.log_ratio(rows.y)
+            return result
+
+        return Form(own.targets, own.variances + typical * (growth - 1), own.log_jacobian, pullback)
 
     def noise_variance(self, theta: Theta) -> np.ndarray:
         return theta["noise_variance"][:, 0] if "noise_variance" in theta else theta["noise"][:, 0] ** 2
@@ -35,11 +132,39 @@ class Normal(Gaussian):
     def noise_slopes(self, theta: Theta) -> Theta:
         return {"noise_variance": np.ones(1)} if "noise_variance" in theta else {"noise": 2 * theta["noise"][0]}
 
-    def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
-        return Normals(latent.means, latent.variances + noise[:, None] + rows.known)
+    def curve(self, theta: Theta, latent: Normals) -> Mixture:
+        return Transformed(latent, self.transform, self._power(theta)) if self.transform else latent
 
     def measurement_variance(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> np.ndarray:
-        return noise[:, None] + rows.known
+        known = rows.known
+        if self.transform and known.any():  # at the curve's value, since a new row has no target
+            power, margin = self._power(theta), 1e-6 * self.transform.typical
+            y = np.clip(
+                self.transform.backward(latent.means, power), self.transform.low + margin, self.transform.high - margin
+            )
+            known = known * np.exp(2 * self.transform.log_slope(y, power))
+        return noise[:, None] * self._growth(theta, rows.X) + known
+
+    def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
+        variances = latent.variances + self.measurement_variance(theta, latent, rows, noise)
+        return self.curve(theta, Normals(latent.means, variances))
 
     def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
-        return variables["noise"] ** 2 + known
+        import pytensor.tensor as pt
+
+        log_growth = sum(variables["noise_weight"][j] * term.at(X, pt) for j, term in enumerate(self.noise_terms))
+        if self.transform and y is not None:
+            known = known * pt.exp(2 * self.transform.log_slope(y, self._power(variables), pt))
+        return variables["noise"] ** 2 * pt.exp(2.0 * log_growth) + known
+
+    def pymc_transform(self, variables: dict[str, Any]) -> tuple[Callable, Callable, Callable] | None:
+        import pytensor.tensor as pt
+
+        if (transform := self.transform) is None:
+            return None
+        given = {"power": self._power(variables), "math": pt}
+        return (
+            partial(transform.forward, **given),
+            partial(transform.backward, **given),
+            partial(transform.log_slope, **given),
+        )
