@@ -25,6 +25,18 @@ from howsure.tables.reader import read_batches, read_table, reading_of
 
 type Options = dict[str, Any]
 _OUTPUTS = ("report.html", "summary.json", "fit.nc")
+_GP_OPTIONS = (
+    "kernel",
+    "mean",
+    "approximation",
+    "textbook",
+    "transform",
+    "bounds",
+    "varying_noise",
+    "known_noise",
+    "categorical",
+    "time_unit",
+)
 
 
 def classify(
@@ -57,24 +69,13 @@ def classify(
     return _analyse(fit, **shared)
 
 
-def regress(
-    reading: Options, kernel: str, mean: str, known_noise: str | None, time_unit: str, approximation: str, **shared: Any
-) -> int:
-    categorical = shared.pop("categorical")
+def regress(reading: Options, **shared: Any) -> int:
+    options = {name: shared.pop(name) for name in _GP_OPTIONS}
+    kinds = dict.fromkeys(options["categorical"], "label")
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Fit:
-        model = howsure.GaussianProcess(
-            kernel,
-            mean,
-            approximation,
-            known_noise=known_noise,
-            categorical=categorical,
-            time_unit=time_unit,
-            **settings,
-        )
-        return model.fit(
-            read_table(source, kinds=dict.fromkeys(categorical, "label"), ignore=ignore, **reading), target
-        )
+        model = howsure.GaussianProcess(**options, **settings)
+        return model.fit(read_table(source, kinds=kinds, ignore=ignore, **reading), target)
 
     return _analyse(fit, **shared)
 

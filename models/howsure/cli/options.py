@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,7 +86,16 @@ def _parser() -> ArgumentParser:
     add = _add_fitting(
         command("regress", "TABLE --target COL", "fit a Gaussian process to a table, and write a report")
     )
-    add("--kernel", default="rbf", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: rbf)')
+    add("--kernel", default="auto", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: rbf)')
+    add("--transform", default="auto", metavar="T", help="of the target: none (default), log, box-cox or logit")
+    add("--bounds", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what the target cannot pass, such as 0 100")
+    add("--varying-noise", action=BooleanOptionalAction, default="auto", help="let the noise change with the inputs")
+    add(
+        "--textbook",
+        action=BooleanOptionalAction,
+        default=True,
+        help="--no-textbook lets the data choose the kernel, transform and noise that you leave open",
+    )
     add("--mean", default="constant", help="zero, constant (default) or linear")
     add("--known-noise", metavar="COL", help="each row's known noise sd")
     add(
