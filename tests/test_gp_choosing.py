@@ -1,11 +1,13 @@
 """With textbook=False, a GP amends the textbook model where the data clearly ask, and only there."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, hard
 
-from howsure import GaussianProcess, InputError, load
+from howsure import GaussianProcess, InputError, load, report
 
 
 def chosen(X, y, **options):
@@ -42,6 +44,12 @@ def test_noise_that_grows():
     table = fit.predict_table({"x": [1.5, 9.5]})
     np.testing.assert_allclose(table["mean"], [4.5, 28.5], atol=1)
     assert np.abs(np.log2(table["obs_sd"] / [0.11, 4.5])).max() < 1
+
+
+def test_advice_does_not_name_what_was_chosen():
+    x = np.random.default_rng(0).uniform(0, 6, 40)
+    advice = " ".join(finding.advice for finding in report(chosen(x[:, None], (x - 5).clip(0)), full=False).findings)
+    assert "--known-noise" in advice and not re.search("--varying-noise|--transform|--bounds", advice)
 
 
 def test_a_second_length_scale():

@@ -23,12 +23,19 @@ def choices(fit: "GaussianProcess") -> Finding | None:
     return Finding("choices", "info", text, table=fit.choices_.set_index("step"), table_note=note)
 
 
+def _plain_normal(fit: "GaussianProcess", part: str) -> bool:
+    """Whether the model has Normal noise, and this part of its design is still the textbook's."""
+    design = Design.of(fit.spec_)
+    return design.observation == "normal" and getattr(design, part) == getattr(Design(), part)
+
+
 def transform_advice(fit: "GaussianProcess") -> str | None:
-    is_possible = Design.of(fit.spec_).transform == "none" and fit.spec_.rows.y.min() >= 0
-    return "use --transform box-cox" if is_possible and fit.spec_.observation.name == "normal" else None
+    return "use --transform box-cox" if _plain_normal(fit, "transform") and fit.spec_.rows.y.min() >= 0 else None
+
+
+def bounds_advice(fit: "GaussianProcess") -> str | None:
+    return "state the target's limits with --bounds" if _plain_normal(fit, "bounds") else None
 
 
 def noise_advice(fit: "GaussianProcess") -> str | None:
-    spec = fit.spec_
-    is_possible = spec.approximation is None and spec.observation.name == "normal" and fit.varying_noise is not True
-    return "use --varying-noise" if is_possible else None
+    return "use --varying-noise" if _plain_normal(fit, "noisy_inputs") and fit.spec_.approximation is None else None

@@ -9,7 +9,7 @@ from howsure.core.streams import Stream
 from howsure.core.wording import count, either, number, p_value
 from howsure.figures import replication
 from howsure.gp import plots
-from howsure.gp.checks.choices import noise_advice, transform_advice
+from howsure.gp.checks.choices import bounds_advice, noise_advice, transform_advice
 from howsure.inference.space import as_theta, log_prior
 from howsure.inference.surprises import replication_problems, replication_text
 
@@ -35,7 +35,7 @@ def posterior_predictive(fit: "GaussianProcess") -> Finding:
     elif problems.keys() & {"steps", "negatives", "skew"}:
         advice = either(
             transform_advice(fit),
-            None if fit.bounds else "state the target's limits with --bounds",
+            bounds_advice(fit),
             "try another --kernel",
         )
     elif "tails" in problems:
