@@ -1,5 +1,6 @@
 """The Gaussian-process regressor."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -142,6 +143,31 @@ class GaussianProcess(RegressorMixin, Fit):
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
         self.random_state, self.progressbar = random_state, progressbar
 
+    def _set_transform(self, name: str) -> None:
+        self._transform = name
+
+    # scikit-learn takes whatever has a readable `transform` for a transformer, so this one is read by `get_params`.
+    transform = property(
+        fset=_set_transform, doc='The option of that name. Read it with ``get_params()["transform"]``.'
+    )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The estimator's options, by name.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            For scikit-learn. No option is an estimator, so it changes nothing.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> GaussianProcess(transform="log").get_params()["transform"]
+        'log'
+        """
+        names = sorted(inspect.signature(type(self)).parameters)
+        return {name: getattr(self, "_transform" if name == "transform" else name) for name in names}
+
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior, or a point estimate.
 
@@ -191,6 +217,7 @@ class GaussianProcess(RegressorMixin, Fit):
 
         Examples
         --------
+        >>> from howsure import GaussianProcess
         >>> x = list(range(15))
         >>> fit = GaussianProcess(textbook=False, method="map").fit({"x": x}, [(-1) ** v / 10 + v / 7 for v in x])
         >>> list(fit.choices_)
