@@ -158,7 +158,8 @@ def test_feature_check_names_only_the_misfits():
 
 
 @pytest.mark.parametrize(
-    ("noise", "expected"), [("even", "neither"), ("growing", "noise changes with x0"), ("heavy", "have heavy tails")]
+    ("noise", "expected"),
+    [("even", "even in size"), ("growing", "noise changes with x0"), ("heavy", "have heavy tails")],
 )
 def test_residual_check(noise, expected):
     rng, x = np.random.default_rng(0), np.linspace(0, 6, 120)
