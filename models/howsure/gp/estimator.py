@@ -612,7 +612,7 @@ class GaussianProcess(RegressorMixin, Fit):
     def _design_after(self, changes: Mapping[str, Any]) -> tuple[Design, set[str]]:
         """This fit's own, unless the changes are to the model."""
         if changes.keys() & MODEL_OPTIONS:
-            return stated_design(self.get_params() | changes)
+            return stated_design(self.get_params() | dict(changes))
         return Design.of(self.spec_), set()
 
     def with_method(self, method: str, **changes: Any) -> Self:
