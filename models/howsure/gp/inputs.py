@@ -162,7 +162,7 @@ class Inputs:
 
     def on_log_scale(self, X: np.ndarray, names: Collection[str]) -> tuple["Inputs", np.ndarray]:
         """With some positive inputs replaced by their logarithms, and the training rows encoded so."""
-        items, X = list(self.items), X.copy()
+        items, X = list(self.items), X.copy() if names else X
         for j, (item, place) in enumerate(zip(self.items, self.places)):
             if item.name in names:
                 column = pd.Series(item.decode(X[:, place]), name=item.name)

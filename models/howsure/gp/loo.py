@@ -10,7 +10,7 @@ import pandas as pd
 from howsure.core.arithmetic import log_mean_exp, some_positions
 from howsure.core.draws import Draws
 from howsure.core.streams import Stream
-from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.mixtures import Mixture
 from howsure.gp.prediction import Predictor
 from howsure.gp.spec import Spec
 from howsure.inference.importance import smoothed_weights
@@ -34,12 +34,7 @@ def _affordable_draws(rows: int, solver_size: int) -> int:
 
 def held_out(predictor: Predictor, at: np.ndarray) -> Mixture:
     """For each draw, the targets of the rows at these positions, each given all the other rows."""
-    spec = predictor.spec
-    residuals, variances = predictor.over_draws(spec.solver.conditionals(at), len(at))
-    form = spec.solver.form(predictor.theta)
-    noise = spec.solver.noise(predictor.theta)[:, None] + form.variances[..., at]
-    means = spec.solver.problem.offset + form.targets[..., at] - residuals
-    return predictor.observed(Normals(means, np.maximum(variances - noise, 0)), spec.rows[at])
+    return predictor.observed(predictor.without_each(at), predictor.spec.rows[at])
 
 
 @dataclass

@@ -15,7 +15,7 @@ _TOLERANCE = 1e-5  # of a quantile, on the probit scale. Newton's last step leav
 
 
 class Mixture(Predictive):
-    """A subclass describes its components, and names in `by_row` its attributes whose last axis is the rows."""
+    """A subclass describes its components, and names in `by_row` its mixtures and arrays with a last axis of rows."""
 
     by_row: ClassVar[tuple[str, ...]]
     log_weights: np.ndarray | None = None  # of each draw for each row; equal if None
@@ -47,7 +47,7 @@ class Mixture(Predictive):
         other = copy(self)
         for name in (*self.by_row, "log_weights"):
             if (values := getattr(self, name)) is not None:
-                setattr(other, name, values[..., rows])
+                setattr(other, name, values.take(rows) if isinstance(values, Mixture) else values[..., rows])
         return other
 
     def average(self, values: np.ndarray) -> np.ndarray:

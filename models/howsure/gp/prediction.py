@@ -50,11 +50,16 @@ class Predictor:
         means, variances = self.over_draws(self.spec.solver.moments(X, terms, with_variance), len(X))
         return Normals(means + self.spec.prior_mean(self.theta, X) if terms is None else means, variances)
 
+    def without_each(self, at: np.ndarray) -> Normals:
+        """The curve at the training rows at these positions, each given all the other rows."""
+        means, variances = self.over_draws(self.spec.solver.conditionals(at), len(at))
+        return Normals(self.spec.solver.problem.offset + means, np.maximum(variances, 0))
+
     def observed(self, latent: Normals, rows: Rows) -> Mixture:
-        return self.spec.observation.predictive(self.theta, latent, rows, self.spec.solver.noise(self.theta))
+        return self.spec.observation.predictive(self.theta, latent, rows, self.spec.noise(self.theta))
 
     def measurement_variance(self, latent: Normals, rows: Rows) -> np.ndarray:
-        return self.spec.observation.measurement_variance(self.theta, latent, rows, self.spec.solver.noise(self.theta))
+        return self.spec.observation.measurement_variance(self.theta, latent, rows, self.spec.noise(self.theta))
 
     def _chunks(self, rows: Rows) -> Iterator[np.ndarray]:
         complete = rows.complete
@@ -160,7 +165,7 @@ def _in_users_units(
     """From (draws, rows) values of the latent curve to the curve or, with `noise`, to observations."""
     latent = Normals(curves, np.zeros_like(curves))
     if noise:
-        return spec.observation.predictive(theta, latent, rows, spec.solver.noise(theta)).draw_each(rng)
+        return spec.observation.predictive(theta, latent, rows, spec.noise(theta)).draw_each(rng)
     return spec.observation.curve(theta, latent).draw_each(rng)
 
 

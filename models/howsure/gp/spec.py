@@ -82,6 +82,10 @@ class Spec:
     def marginal(self) -> Marginal:
         return Marginal(self.solver)
 
+    def noise(self, theta: Theta) -> np.ndarray:
+        """The noise variance that all rows share, held above the solver's floor."""
+        return np.hypot(self.observation.noise_variance(theta), self.solver.floor(theta))
+
     def combination(self, theta: Theta) -> np.ndarray:
         return combination(theta, self.exact.problem.offset)
 

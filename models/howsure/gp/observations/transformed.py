@@ -1,10 +1,8 @@
-"""Normals on the curve's scale, as a distribution in the user's units."""
+"""A distribution on the curve's scale, in the user's units."""
 
 import numpy as np
-from scipy.special import ndtr
 
-from howsure.core.arithmetic import normal_log_density
-from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.mixtures import Mixture
 from howsure.gp.observations.transforms import Transform
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for the moments
@@ -14,10 +12,10 @@ _NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
 class Transformed(Mixture):
     """What would lie beyond a bound is at it. `log_densities` there are the likelihood's, as just inside the bound."""
 
-    by_row = ("means", "variances")
+    by_row = ("inner",)
 
-    def __init__(self, normals: Normals, transform: Transform, power: np.ndarray | float) -> None:
-        self.means, self.variances, self.transform, self.power = normals.means, normals.variances, transform, power
+    def __init__(self, inner: Mixture, transform: Transform, power: np.ndarray | float) -> None:
+        self.inner, self.transform, self.power = inner, transform, power
 
     def _back(self, z: np.ndarray) -> np.ndarray:
         return self.transform.backward(z, self.power)
@@ -27,16 +25,18 @@ class Transformed(Mixture):
             return self.transform.forward(np.clip(y, self.transform.low, self.transform.high), self.power)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        sds, median = np.sqrt(self.variances), self._back(self.means)
+        """As if the inner components were Normal. With heavier tails, there might be no mean."""
+        means, variances = self.inner.moments()
+        sds, median = np.sqrt(variances), self._back(means)
         first, second = np.zeros((2, *median.shape))
         for node, weight in zip(_NODES, _NODE_WEIGHTS):
-            gap = self._back(self.means + node * sds) - median
+            gap = self._back(means + node * sds) - median
             first += weight * gap
             second += weight * gap**2
         return median + first, np.maximum(second - first**2, 0)
 
     def _inside(self, y: np.ndarray) -> np.ndarray:
-        return ndtr((self._forward(y) - self.means) / np.sqrt(self.variances))
+        return self.inner.cdfs(self._forward(y))
 
     def cdfs(self, y: np.ndarray) -> np.ndarray:
         return np.where(y < self.transform.low, 0, np.where(y >= self.transform.high, 1, self._inside(y)))
@@ -48,19 +48,21 @@ class Transformed(Mixture):
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         transform, z = self.transform, self._forward(y)
         with np.errstate(divide="ignore", invalid="ignore"):
-            terms = normal_log_density(z - self.means, self.variances) + transform.log_slope(y, self.power)
+            terms = self.inner.log_densities(z) + transform.log_slope(y, self.power)
         impossible = (y < transform.low) | (y > transform.high) | np.isinf(z) | np.isposinf(terms)
         return np.where(impossible, -np.inf, terms)
 
     def rough_quantiles(self, level: float) -> np.ndarray:
-        return self._back(Normals(self.means, self.variances).rough_quantiles(level))
+        return self._back(self.inner.rough_quantiles(level))
 
     def quantile(self, level: float) -> np.ndarray:
-        low, high = (np.full(self.means.shape[1], end) for end in (self.transform.low, self.transform.high))
+        low, high = (
+            np.full(self.inner.moments()[0].shape[1], end) for end in (self.transform.low, self.transform.high)
+        )
         at_low, at_high = self.pit(low) >= level, self.pit(high) <= level
         result, inside = np.where(at_low, low, high), ~(at_low | at_high)
         result[inside] = Mixture.quantile(self.take(inside), level)
         return result
 
     def draw_each(self, rng: np.random.Generator) -> np.ndarray:
-        return self._back(Normals(self.means, self.variances).draw_each(rng))
+        return self._back(self.inner.draw_each(rng))

@@ -7,6 +7,7 @@ of those observations. With c = (1, -β), the log likelihood is -(log|2πC| + c�
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,17 @@ class Problem:
     def solver(self) -> "Solver":
         """The exact one."""
         return VaryingSolver(self) if self.observation.varies else Solver(self)
+
+
+@dataclass
+class Factored:
+    """For each draw. The log determinant has twice the log Jacobian taken off, so that it is in the user's units."""
+
+    factors: np.ndarray  # of C
+    white: np.ndarray  # T, whitened
+    logdet: np.ndarray  # log|2πC|; NaN if C could not be factorised
+    gram: np.ndarray  # T C⁻¹ Tᵀ
+    form: Form  # with its targets measured from the offset
 
 
 class Solver:
@@ -80,17 +92,17 @@ class Solver:
         return float(np.trace(W))
 
     def conditionals(self, rows: np.ndarray) -> Moments:
-        """For training rows, a function from draws and c to their targets' mean and variance given the other rows.
+        """For training rows, a function from draws and c to the curve's mean and variance given the other rows.
 
-        The mean is given as the residual from it.
+        The mean is measured from the offset.
         """
 
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            factors, white = self.conditioned(theta, c)
-            inverse = lapack.invert_factor(factors)
-            inverse *= self.upper
-            precision = np.einsum("sij,sij->si", inverse, inverse)[:, rows]
-            return (inverse @ white[:, :, None])[:, rows, 0] / precision, 1 / precision
+            found = self.factored(theta)
+            inverse, precision = self._inverted(found.factors)
+            pull = (inverse @ (c[:, None, :] @ found.white).transpose(0, 2, 1))[..., 0]
+            variances = 1 / precision - self.noise(theta)[:, None] - found.form.variances
+            return (found.form.targets - pull / precision)[:, rows], variances[:, rows]
 
         return compute
 
@@ -112,32 +124,33 @@ class Solver:
         """The noise variance, held above the floor by a smooth maximum that leaves ordinary values as they are."""
         return np.hypot(self.observation.noise_variance(theta), self.floor(theta))
 
-    def form(self, theta: Theta) -> Form:
-        """With its targets measured from the offset."""
-        return self.problem.form
+    def _inverted(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Overwrite the factors with their inverses. Also returns the diagonal of C⁻¹."""
+        inverse = lapack.invert_factor(factors)
+        inverse *= self.upper
+        return inverse, np.einsum("sij,sij->si", inverse, inverse)
 
-    def _observe(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray | float]:
-        """Add the noise to the signal. Returns each draw's T and log Jacobian."""
-        self.add_noise(C, self.noise(theta))
-        return np.repeat(self.targets[None], len(C), axis=0), self.log_jacobian
-
-    def _form_slopes(self, theta: Theta, by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
-        return {}
-
-    def _factorise(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Overwrite the signal with C's factors. Returns whitened T, log|2πC| (NaN if it fails) and T C⁻¹ Tᵀ.
-
-        The log determinant has twice the log Jacobian taken off, so that the likelihood is in the user's units.
-        """
-        targets, log_jacobian = self._observe(C, theta)
+    def _finish(self, C: np.ndarray, theta: Theta, targets: np.ndarray, form: Form, log_jacobian: Any) -> Factored:
         good = lapack.factor(C)
         white = lapack.whiten(C, targets)
         extra_logdet, extra_gram = self.remainder(self.noise(theta))
         logdet = 2 * np.log(np.abs(lapack.diagonal(C))).sum(axis=1) + extra_logdet - 2 * log_jacobian
-        return white, np.where(good, logdet, np.nan), white @ white.transpose(0, 2, 1) + extra_gram
+        return Factored(C, white, np.where(good, logdet, np.nan), white @ white.transpose(0, 2, 1) + extra_gram, form)
+
+    def _factorise(self, C: np.ndarray, theta: Theta) -> Factored:
+        """Overwrites the signal."""
+        self.add_noise(C, self.noise(theta))
+        return self._finish(C, theta, np.repeat(self.targets[None], len(C), 0), self.problem.form, self.log_jacobian)
+
+    def factored(self, theta: Theta) -> Factored:
+        found = self._factorise(self.signal(theta), theta)
+        if np.isnan(found.logdet).any():
+            raise InputError("The covariance cannot be factorised with these parameters. Allow more noise.")
+        return found
 
     def grams(self, theta: Theta) -> tuple[np.ndarray, np.ndarray]:
-        return self._factorise(self.signal(theta), theta)[1:]
+        found = self._factorise(self.signal(theta), theta)
+        return found.logdet, found.gram
 
     def grams_with_gradient(self, theta: Theta) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], Theta]]:
         """For one draw, also a function from E[c cᵀ] to the log likelihood's derivatives.
@@ -145,16 +158,18 @@ class Solver:
         Each is the sum of W ∘ ∂C, with W = (a E[c cᵀ] aᵀ - C⁻¹) / 2 and a = C⁻¹Tᵀ, so one inverse serves them all.
         """
         C, signal_pullback = self.signal_with_gradient(theta)
-        white, logdet, gram = self._factorise(C, theta)
+        found = self._factorise(C, theta)
 
         def pullback(moments: np.ndarray) -> Theta:
-            a = lapack.unwhiten(C, white)[0]
+            a = lapack.unwhiten(C, found.white)[0]
             pulled = moments @ a
             W = a.T @ pulled
             W -= lapack.invert(C)[0]
             W *= self.upper  # one triangle at full weight stands for both at half weight
             lapack.diagonal(W)[:] /= 2
-            result = signal_pullback(W) | self._form_slopes(theta, -pulled[0], lapack.diagonal(W))
+            result = signal_pullback(W)
+            if found.form.pullback:
+                result |= found.form.pullback(-pulled[0], lapack.diagonal(W))
             unfloored, floor = self.observation.noise_variance(theta), self.floor(theta)
             variance = np.hypot(unfloored, floor)
             slope = self.noise_slope(variance, W, moments) / variance
@@ -164,7 +179,7 @@ class Solver:
                 result[name] = result.get(name, 0) + slope * unfloored * own
             return result
 
-        return logdet, gram, pullback
+        return found.logdet, found.gram, pullback
 
     def on_rows(self, rows: np.ndarray) -> "Solver":
         """The exact solver for some of the rows."""
@@ -172,11 +187,8 @@ class Solver:
 
     def conditioned(self, theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """C's factors and the whitened residual from the mean, for each draw."""
-        C = self.signal(theta)
-        white, logdet, _ = self._factorise(C, theta)
-        if np.isnan(logdet).any():
-            raise InputError("The covariance cannot be factorised with these parameters. Allow more noise.")
-        return C, (c[:, None, :] @ white)[:, 0]
+        found = self.factored(theta)
+        return found.factors, (c[:, None, :] @ found.white)[:, 0]
 
     def moments(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Moments:
         """For new rows, a function from draws and c to the kernel part's mean and variance: (draws, rows) each."""
@@ -217,16 +229,14 @@ class Solver:
 class VaryingSolver(Solver):
     """For a Gaussian form whose targets or variances depend on the parameters."""
 
-    def form(self, theta: Theta) -> Form:
-        form = self.observation.form(theta, self.problem.rows)
-        return replace(form, targets=form.targets - self.problem.offset)
-
-    def _observe(self, C: np.ndarray, theta: Theta) -> tuple[np.ndarray, np.ndarray | float]:
-        form, targets = self.form(theta), np.repeat(self.targets[None], len(C), axis=0)
+    def _with_form(self, C: np.ndarray, theta: Theta, form: Form) -> Factored:
+        form, targets = (
+            replace(form, targets=form.targets - self.problem.offset),
+            np.repeat(self.targets[None], len(C), 0),
+        )
         lapack.diagonal(C)[:] += self.noise(theta)[:, None] + form.variances
         targets[:, 0] = form.targets
-        return targets, form.log_jacobian.sum(axis=-1)
+        return self._finish(C, theta, targets, form, form.log_jacobian.sum(axis=-1))
 
-    def _form_slopes(self, theta: Theta, by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
-        pullback = self.form(theta).pullback
-        return pullback(by_targets, by_variances) if pullback else {}
+    def _factorise(self, C: np.ndarray, theta: Theta) -> Factored:
+        return self._with_form(C, theta, self.observation.form(theta, self.problem.rows))

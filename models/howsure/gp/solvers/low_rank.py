@@ -120,7 +120,8 @@ class LowRankSolver(Solver):
             v = lapack.whiten_by_inverse(lapack.invert_factor(factors), np.repeat(influence[None], len(c), axis=0))
             noise = self.noise(theta)[:, None] + self.known[rows]
             precision = unexplained / noise + np.einsum("snm,snm->sn", v, v)
-            return (c @ residuals / noise + (v @ fitted[:, :, None])[..., 0]) / precision, 1 / precision
+            misses = (c @ residuals / noise + (v @ fitted[:, :, None])[..., 0]) / precision
+            return self.full.targets[0, rows] - misses, 1 / precision - noise
 
         return compute
 
