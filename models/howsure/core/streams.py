@@ -27,6 +27,7 @@ class Stream(IntEnum):
     PRIOR_CHECK = 17
     PLOTTED_ROWS = 18
     TIES = 19
+    DONORS = 20
 
     def rng(self, seed: int, *parts: int) -> np.random.Generator:
         """`parts` tell apart several uses within one stream."""

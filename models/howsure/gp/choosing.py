@@ -85,6 +85,7 @@ def _log_inputs(now: Candidate, data: Training) -> Amendments:
     names = []
     for item, place in zip(data.inputs.items, data.inputs.places):
         x = item.decode(data.rows.X[:, place]) if item.kind == "numeric" else np.zeros(1)
+        x = x[~np.isnan(x)]
         if (
             x.min() > 0
             and (x := x[~far_cells(x)]).max() > _WIDE * x.min()

@@ -10,6 +10,7 @@ import numpy as np
 from howsure.core.errors import InputError, require_choice
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
+from howsure.gp.gaps import with_gaps_filled
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.observations.noise_shape import noise_terms
@@ -34,13 +35,14 @@ class Design:
     power: float | None = None  # of the Box-Cox transform, if it is not sampled
     noisy_inputs: tuple[str, ...] | None = ()  # those that the noise varies with; None for all
     log_inputs: tuple[str, ...] = ()
+    fills_gaps: bool = False
 
     @classmethod
     def of(cls, spec: Spec) -> "Design":
         """The same model, for other rows."""
         own, inputs = spec.observation, spec.inputs
         logged = tuple(item.name for item in inputs.items if item.is_log)
-        design = cls(spec.kernel, spec.mean, own.name, log_inputs=logged)
+        design = cls(spec.kernel, spec.mean, own.name, log_inputs=logged, fills_gaps=spec.fills_gaps)
         if not isinstance(own, Normal):
             return design
         columns = {term.column for term in own.noise_terms}
@@ -55,20 +57,21 @@ class Design:
 
     def spec(self, data: Training, priors: Mapping[str, Any] | None, keep_priors: bool) -> Spec:
         inputs, X = data.inputs.on_log_scale(data.rows.X, self.log_inputs)
-        rows, observation = replace(data.rows, X=X), OBSERVATIONS[self.observation]()
+        rows, observation = with_gaps_filled(inputs, replace(data.rows, X=X)), OBSERVATIONS[self.observation]()
+        gappy = tuple(inputs.names[j] for j in inputs.gappy)
         if np.ptp(rows.y) == 0 and self.transform != "none":
             raise _flat_target(data)
-        if self.transform != "none" or self.noisy_inputs != ():
+        if isinstance(observation, Normal):
             kind = TRANSFORMS.get(self.transform)
             transform = kind.of(rows.y, self.bounds, self.margins, data.table.target) if kind else None
             able = [item.name for item in inputs.items if len(item.levels) <= NOISY_LEVELS]
             noisy = able if self.noisy_inputs is None else list(self.noisy_inputs)
-            observation = Normal(transform, noise_terms(inputs, X, noisy), self.power)
+            observation = Normal(transform, noise_terms(inputs, rows.X, noisy), self.power, gappy)
         covariance = Covariance(parse(self.kernel), inputs)
         parameters = resolve_parameters(covariance, inputs, observation, rows, self.mean, priors, keep_priors)
         if np.ptp(rows.y) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
             raise _flat_target(data)
-        return Spec(inputs, self.kernel, self.mean, observation, rows, data.skipped, parameters)
+        return Spec(inputs, self.kernel, self.mean, observation, rows, data.skipped, parameters, self.fills_gaps)
 
 
 def _flat_target(data: Training) -> InputError:
@@ -119,4 +122,4 @@ def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
         return design, set()
     if options["approximation"] in ("hsgp", "inducing"):  # the user has asked for a solver that serves the RBF as it is
         left_open -= {"kernel", "varying_noise"}
-    return design, left_open
+    return replace(design, fills_gaps=True), left_open

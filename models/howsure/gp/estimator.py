@@ -21,6 +21,7 @@ from howsure.gp import suggest
 from howsure.gp.choosing import choose
 from howsure.gp.design import MODEL_OPTIONS, Design, stated_design
 from howsure.gp.fitting import APPROXIMATIONS, fit_spec, is_large
+from howsure.gp.gaps import as_given
 from howsure.gp.inputs import DAYS
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
@@ -171,8 +172,8 @@ class GaussianProcess(RegressorMixin, Fit):
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior, or a point estimate.
 
-        Rows with an empty cell are left out and counted. So is a row that repeats another in every input and in a
-        finely measured target.
+        Rows with no target or no input at all are left out and counted; in a textbook model, so are those with any
+        empty input. So is a row that repeats another in every input and in a finely measured target.
 
         Parameters
         ----------
@@ -201,7 +202,9 @@ class GaussianProcess(RegressorMixin, Fit):
         require_choice("approximation", self.approximation, APPROXIMATIONS)
         require_choice("time unit", self.time_unit, DAYS)
         frame, target = split_target(X, y)
-        columns = Columns(parse(design.kernel), design.mean, self.known_noise, self.categorical, self.time_unit)
+        columns = Columns(
+            parse(design.kernel), design.mean, self.known_noise, self.categorical, self.time_unit, design.fills_gaps
+        )
         data = prepare(describe_table(X, frame, target), frame, target, columns)
         design, steps = choose(
             data, design, left_open, settings, is_large(len(data.rows), self.approximation, settings)
@@ -277,7 +280,7 @@ class GaussianProcess(RegressorMixin, Fit):
         return frame, rows if y is None else replace(rows, y=frames.as_numbers(frames.as_column(y, "y", len(rows))))
 
     def _complete_rows(self, X: Any, y: Any = None) -> Rows:
-        rows = self._rows(X, y)[1]
+        rows = self.spec_.with_guesses(self._rows(X, y)[1])
         if len(rows.complete) < len(rows):
             raise InputError("Every input of these rows must be filled.")
         return rows
@@ -306,7 +309,7 @@ class GaussianProcess(RegressorMixin, Fit):
         return self._predictor().predictive(self._rows(X)[1])
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean of each row, which is NaN for a row with an empty input.
+        """The posterior mean of each row, which in a textbook model is NaN for a row with an empty input.
 
         Parameters
         ----------
@@ -355,7 +358,7 @@ class GaussianProcess(RegressorMixin, Fit):
         """
         frame, rows = self._rows(X)
         columns = self._predictor().table(rows, self.settings_.tails)
-        notes, bare = self.spec_.inputs.notes(rows.X, frame), rows.known == 0
+        notes, bare = self.spec_.inputs.notes(rows.X, frame, self.spec_.fills_gaps), rows.known == 0
         if self.spec_.rows.known.any():
             notes[bare] = [f"{note}; obs has no known noise added".lstrip("; ") for note in notes[bare]]
         return pd.DataFrame(
@@ -478,7 +481,7 @@ class GaussianProcess(RegressorMixin, Fit):
         Parameters
         ----------
         X : table
-            At most 2,000 rows, with no empty input.
+            At most 2,000 rows. For a textbook model, no input may be empty.
         n_samples : int, default 1
             The number of simulations.
         noise : bool, default True
@@ -668,7 +671,12 @@ class GaussianProcess(RegressorMixin, Fit):
         self._require_fit()
         spec = self.spec_
         known = {name: np.sqrt(spec.rows.known) for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE}
-        X = spec.inputs.decode(spec.rows.X).assign(**known).reindex(columns=self.table_.names).set_axis(spec.positions)
+        X = (
+            spec.inputs.decode(as_given(spec.inputs, spec.rows))
+            .assign(**known)
+            .reindex(columns=self.table_.names)
+            .set_axis(spec.positions)
+        )
         return X, pd.Series(spec.rows.y, X.index, name=self.table_.target)
 
     @property

@@ -1,7 +1,7 @@
 """A table's columns as the centred numbers that kernels see."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,10 @@ DAYS = {
 }
 
 
+def is_empty(column: pd.Series, kind: str) -> np.ndarray:
+    return frames.factorize(column)[0] < 0 if kind == "label" else np.isnan(frames.as_numbers(column))
+
+
 @dataclass
 class Input:
     name: str
@@ -38,15 +42,18 @@ class Input:
     sd: float = 1.0
     distinct: int = 2
     is_log: bool = False  # then centre, low, high and sd are of its logarithm
+    has_gaps: bool = False  # among the rows that the fit is trained on
 
     @classmethod
     def of(cls, column: pd.Series, kind: str, unit: str, is_log: bool = False) -> "Input":
-        """Describe a training column without empty cells."""
+        """Describe a training column."""
+        empty = is_empty(column, kind)
+        column, has_gaps = column[~empty] if empty.any() else column, bool(empty.any())
         if kind == "label":
             levels = sorted(frames.factorize(column)[1])
             check_limit("levels of a GP input", len(levels), f"Leave {column.name!r} out with --ignore.")
-            return cls(str(column.name), "categorical", levels, distinct=len(levels))
-        result = cls(str(column.name), "date" if kind == "date" else "numeric", [], is_log=is_log)
+            return cls(str(column.name), "categorical", levels, distinct=len(levels), has_gaps=has_gaps)
+        result = cls(str(column.name), "date" if kind == "date" else "numeric", [], is_log=is_log, has_gaps=has_gaps)
         if kind == "date":
             dates = frames.as_dates(column)
             starts = dates.dt.is_month_start & dates.eq(dates.dt.normalize())
@@ -103,7 +110,7 @@ class Input:
 
     def decode(self, x: np.ndarray) -> Any:
         if self.kind == "categorical":
-            return np.array([*self.levels, None], dtype=object)[x.argmax(axis=1)]
+            return np.array([*self.levels, None], dtype=object)[np.where(np.isnan(x[:, 0]), -1, x.argmax(axis=1))]
         values = x[:, 0] + self.centre
         if self.kind == "numeric":  # centring has cost the last digits, which a whole number must get back
             slack = 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre))
@@ -137,6 +144,10 @@ class Inputs:
         """Positions of the numeric and date inputs."""
         return [j for j, item in enumerate(self.items) if item.kind != "categorical"]
 
+    @property
+    def gappy(self) -> list[int]:
+        return [j for j, item in enumerate(self.items) if item.has_gaps]
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         return np.hstack([item.encode(frame[item.name]) for item in self.items])
 
@@ -168,16 +179,17 @@ class Inputs:
                 column = pd.Series(item.decode(X[:, place]), name=item.name)
                 if column.min() <= 0:
                     raise InputError(f"This model has {item.name!r} on a log scale, but it has {column.min():g}.")
-                items[j] = Input.of(column, "number", "", is_log=True)
+                items[j] = replace(Input.of(column, "number", "", is_log=True), has_gaps=item.has_gaps)
                 X[:, place] = items[j].encode(column)
         return Inputs(items), X
 
-    def notes(self, X: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+    def notes(self, X: np.ndarray, frame: pd.DataFrame, fills_gaps: bool) -> np.ndarray:
         """For each row, what a reader should know about its prediction."""
         notes = np.full(len(X), "", dtype=object)
         for item, place in zip(self.items, self.places):
             x = X[:, place][:, -1]
-            notes[np.isnan(x)] += f"; no prediction: {item.name} is empty"
+            outcome = "averaged over similar rows' values" if fills_gaps else "no prediction"
+            notes[np.isnan(x)] += f"; {outcome}: {item.name} is empty"
             if item.kind == "categorical":
                 notes[x > 0] += np.array(
                     [f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object

@@ -7,6 +7,7 @@ import numpy as np
 
 from howsure.core.limits import check_limit
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.gp.gaps import DONORS
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.rows import Rows
 from howsure.gp.solvers import lapack
@@ -45,10 +46,27 @@ class Predictor:
         left, right = zip(*thread_map(lambda batch: compute(batch, self.spec.combination(batch)), batches, self.cores))
         return np.vstack(left)[inverse], np.vstack(right)[inverse]
 
-    def latent(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Normals:
-        """The curve on its own scale at complete rows. With `terms`, only those of the kernel and not the mean."""
+    def _at_complete(self, X: np.ndarray, terms: Terms, with_variance: bool) -> tuple[np.ndarray, np.ndarray]:
         means, variances = self.over_draws(self.spec.solver.moments(X, terms, with_variance), len(X))
-        return Normals(means + self.spec.prior_mean(self.theta, X) if terms is None else means, variances)
+        return means + self.spec.prior_mean(self.theta, X) if terms is None else means, variances
+
+    def latent(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Normals:
+        """The curve on its own scale. With `terms`, only those of the kernel and not the mean.
+
+        A row with gaps gets the mean and variance over its completions.
+        """
+        lacking = np.isnan(X).any(axis=1)
+        if not lacking.any():
+            return Normals(*self._at_complete(X, terms, with_variance))
+        means, variances = np.empty((2, count_of(self.theta), len(X)))
+        if not lacking.all():
+            means[:, ~lacking], variances[:, ~lacking] = self._at_complete(X[~lacking], terms, with_variance)
+        for part in chunks(lacking.sum(), self._chunk_rows / DONORS):
+            at = np.flatnonzero(lacking)[part]
+            each = self._at_complete(np.vstack(self.spec.donors.completions(X[at])), terms, with_variance)
+            own, spread = np.reshape(each, (2, -1, DONORS, len(at)))
+            means[:, at], variances[:, at] = own.mean(axis=1), spread.mean(axis=1) + own.var(axis=1, ddof=1)
+        return Normals(means, variances)
 
     def without_each(self, at: np.ndarray) -> Normals:
         """The curve at the training rows at these positions, each given all the other rows."""
@@ -56,18 +74,23 @@ class Predictor:
         return Normals(self.spec.solver.problem.offset + means, np.maximum(variances, 0))
 
     def observed(self, latent: Normals, rows: Rows) -> Mixture:
-        return self.spec.observation.predictive(self.theta, latent, rows, self.spec.noise(self.theta))
+        return self.spec.observation.predictive(
+            self.theta, latent, self.spec.with_guesses(rows), self.spec.noise(self.theta)
+        )
 
     def measurement_variance(self, latent: Normals, rows: Rows) -> np.ndarray:
         return self.spec.observation.measurement_variance(self.theta, latent, rows, self.spec.noise(self.theta))
 
+    @property
+    def _chunk_rows(self) -> float:
+        return _CHUNK_CELLS / max(count_of(self.theta), 200)
+
     def _chunks(self, rows: Rows) -> Iterator[np.ndarray]:
-        complete = rows.complete
-        parts = chunks(len(complete), _CHUNK_CELLS / max(count_of(self.theta), 200))
-        return (complete[part] for part in parts if len(complete))
+        usable = self.spec.usable(rows)
+        return (usable[part] for part in chunks(len(usable), self._chunk_rows) if len(usable))
 
     def predictive(self, rows: Rows) -> Mixture:
-        """NaN for a row with an empty input."""
+        """NaN for a row that gets no prediction."""
         check_limit("simulated values", len(rows) * count_of(self.theta), "Use predict_table, or fewer rows.")
         means, variances = np.full((2, count_of(self.theta), len(rows)), np.nan)
         for at in self._chunks(rows):
@@ -117,19 +140,27 @@ class Predictor:
     def sample(self, rows: Rows, count: int, rng: np.random.Generator, noise: bool) -> np.ndarray:
         """(rows, count) joint draws of the curve, or with `noise`, of new observations."""
         check_limit("simulated values", len(rows) * count, "Ask for fewer samples or rows.")
-        result, complete = np.full((len(rows), count), np.nan), rows.complete
-        owners = rng.integers(count_of(self.theta), size=count)
-        anchors = rows.X[complete if len(complete) <= JOINT_ROWS else rng.choice(complete, JOINT_ROWS, replace=False)]
+        result, usable = np.full((len(rows), count), np.nan), self.spec.usable(rows)
+        owners, X, guessed = (
+            rng.integers(count_of(self.theta), size=count),
+            rows.X[usable],
+            self.spec.with_guesses(rows[usable]),
+        )
+        lacking = np.flatnonzero(np.isnan(X).any(axis=1))
+        if len(lacking):  # the curves are also drawn at their completions, and each sample takes one for each row
+            X = np.vstack([guessed.X, *self.spec.donors.completions(X[lacking])])
+        anchors = X if len(X) <= JOINT_ROWS else X[rng.choice(len(X), JOINT_ROWS, replace=False)]
 
         def fill(job: tuple[int, np.random.Generator]) -> None:
             draw, stream = job
             theta, columns = pick(self.theta, [draw]), np.flatnonzero(owners == draw)
-            curves = self._curves(theta, anchors, rows.X[complete], len(columns), stream)
-            result[np.ix_(complete, columns)] = _in_users_units(
-                self.spec, theta, curves.T, rows[complete], noise, stream
-            ).T
+            curves, others = np.split(self._curves(theta, anchors, X, len(columns), stream), [len(usable)])
+            if len(lacking):
+                donors = stream.integers(DONORS, size=(1, len(lacking), len(columns)))
+                curves[lacking] = np.take_along_axis(others.reshape(DONORS, len(lacking), -1), donors, 0)[0]
+            result[np.ix_(usable, columns)] = _in_users_units(self.spec, theta, curves.T, guessed, noise, stream).T
 
-        if len(complete):
+        if len(usable):
             draws = np.unique(owners).tolist()
             thread_map(fill, zip(draws, rng.spawn(len(draws))), self.cores)
         return result

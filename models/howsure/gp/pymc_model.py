@@ -55,6 +55,9 @@ class _Parts:
         self.data = add_data(rows_data(spec, spec.rows))
         self.X, self.y = self.data["X"], self.data["y_data"]
         self.known = self.data.get("known_variance", pt.zeros_like(self.y))
+        empty = self.data.get("empty")
+        self.variables["gap_variances"] = 0.0 if empty is None else empty @ self.variables["gap_noise"] ** 2
+        self.by_row = pt.concatenate([self.known[:, None], *([] if empty is None else [empty])], axis=1)
 
     def encode(self, X: Any) -> Any:
         return self.spec.inputs.from_numbers(pt.as_tensor(X), pt)
@@ -110,23 +113,23 @@ def _marginal(parts: _Parts, observation: Gaussian, fast: bool) -> Any:
         }
         return observation.pymc_transform(by_name)
 
-    def draw(mean: Any, cov: Any, flat: Any, X: Any, known: Any, size: Any) -> Any:
+    def draw(mean: Any, cov: Any, flat: Any, X: Any, by_row: Any, size: Any) -> Any:
         targets = pm.MvNormal.dist(mean, cov)
         return transform_of(flat)[1](targets) if transform else targets
 
-    def log_density(y: Any, mean: Any, cov: Any, flat: Any, X: Any, known: Any) -> Any:
+    def log_density(y: Any, mean: Any, cov: Any, flat: Any, X: Any, by_row: Any) -> Any:
         if fast:
-            return LikelihoodOp(_Likelihoods(spec), spec.space)(flat, X, y, known)[0]
+            return LikelihoodOp(_Likelihoods(spec), spec.space)(flat, X, y, by_row)[0]
         forward, _, log_jacobian = transform_of(flat)
         return pm.logp(pm.MvNormal.dist(mean, cov), forward(y)) + log_jacobian(y).sum()
 
     flat = pt.concatenate([pt.atleast_1d(parts.variables[name]) for name in names])
     pm.CustomDist(
         "y",
-        *(gp.mean_func(parts.X), gp.cov_func(parts.X) + noise(parts.X), flat, parts.X, parts.known),
+        *(gp.mean_func(parts.X), gp.cov_func(parts.X) + noise(parts.X), flat, parts.X, parts.by_row),
         dist=draw,
         logp=log_density,
-        signature="(n),(n,n),(p),(n,d),(n)->(n)",
+        signature="(n),(n,n),(p),(n,d),(n,e)->(n)",
         observed=parts.y,
         dims="row",
     )
@@ -138,13 +141,16 @@ class _Likelihoods:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.training = (spec.inputs.as_numbers(spec.rows.X), spec.rows.y, spec.rows.known)
+        self.training = (spec.inputs.as_numbers(spec.rows.X), spec.rows.y, np.c_[spec.rows.known, spec.rows.empty])
 
-    def __call__(self, X: np.ndarray, y: np.ndarray, known: np.ndarray) -> Likelihood:
-        if all(map(np.array_equal, (X, y, known), self.training)):
+    def __call__(self, X: np.ndarray, y: np.ndarray, by_row: np.ndarray) -> Likelihood:
+        """`by_row` has the known variances, and then `Rows.empty`."""
+        if all(map(np.array_equal, (X, y, by_row), self.training)):
             return self.spec.marginal
         check_limit("rows for the exact GP", len(y))
-        return Marginal(self.spec.problem_for(Rows(self.spec.inputs.from_numbers(X), y, known)).solver())
+        return Marginal(
+            self.spec.problem_for(Rows(self.spec.inputs.from_numbers(X), y, by_row[:, 0], by_row[:, 1:] > 0)).solver()
+        )
 
 
 def _model(spec: Spec, fast: bool) -> pm.Model:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class RegressionReview(Review["GaussianProcess"]):
     title, checks, contrast_rows = "Gaussian process", CHECKS, 500
-    why_rows_are_lost = "an empty target or input"
+    why_rows_are_lost = "an empty target or empty inputs"
     ways_to_include = {
         "looks like a row id": "--categorical NAME, or name it in --kernel",
         "looks like free text": "--categorical NAME",

@@ -8,6 +8,7 @@ import numpy as np
 from howsure.core.draws import Draws
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.gp.covariance import Covariance
+from howsure.gp.gaps import Donors, as_given
 from howsure.gp.inputs import Inputs
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.likelihood import Marginal, combination
@@ -41,6 +42,7 @@ class Spec:
     rows: Rows
     skipped: np.ndarray  # positions in the table of the rows that were left out
     parameters: list[Parameter]
+    fills_gaps: bool = False  # otherwise a row with an empty input gets no prediction
     approximation: Compression | Tiles | None = None
     accuracy: Accuracy | None = None
     steps: tuple[Step, ...] = ()
@@ -52,6 +54,19 @@ class Spec:
     @cached_property
     def positions(self) -> np.ndarray:
         return np.delete(np.arange(len(self.rows) + len(self.skipped)), self.skipped)
+
+    @cached_property
+    def donors(self) -> Donors:
+        return Donors(self.inputs, as_given(self.inputs, self.rows))
+
+    def usable(self, rows: Rows) -> np.ndarray:
+        """The positions of the new rows that get a prediction."""
+        return np.arange(len(rows)) if self.fills_gaps else rows.complete
+
+    def with_guesses(self, rows: Rows) -> Rows:
+        """New rows with a likely value in each gap, if this model fills gaps."""
+        has_gaps = self.fills_gaps and np.isnan(rows.X).any()
+        return replace(rows, X=self.donors.filled(rows.X)) if has_gaps else rows
 
     @cached_property
     def space(self) -> Space:

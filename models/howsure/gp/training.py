@@ -10,7 +10,7 @@ from howsure.core.errors import InputError
 from howsure.core.names import column_name
 from howsure.core.table import TrainingTable
 from howsure.gp.copies import copied_rows
-from howsure.gp.inputs import WORKABLE_SIZE, Input, Inputs, choose_inputs
+from howsure.gp.inputs import WORKABLE_SIZE, Input, Inputs, choose_inputs, is_empty
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.rows import Rows
 from howsure.tables import frames
@@ -27,13 +27,14 @@ class Columns:
     known_noise: str | int | None
     categorical: Sequence[str | int] | None
     time_unit: str
+    fills_gaps: bool
 
 
 @dataclass(frozen=True)
 class Training:
     table: TrainingTable
     inputs: Inputs
-    rows: Rows
+    rows: Rows  # with NaN in their gaps
     skipped: np.ndarray
 
 
@@ -49,11 +50,7 @@ def known_variance(frame: pd.DataFrame, name: str | None) -> np.ndarray:
 
 def _require_rows(used: np.ndarray) -> None:
     if used.sum() < 2:
-        raise InputError(f"The table has {used.sum()} sample(s) with a target and every input; a GP needs 2 rows.")
-
-
-def _is_empty(column: pd.Series, kind: str) -> np.ndarray:
-    return frames.factorize(column)[0] < 0 if kind == "label" else np.isnan(frames.as_numbers(column))
+        raise InputError(f"The table has {used.sum()} sample(s) with a target and inputs; a GP needs 2 rows.")
 
 
 def prepare(table: TrainingTable, frame: pd.DataFrame, target: pd.Series, columns: Columns) -> Training:
@@ -73,8 +70,8 @@ def prepare(table: TrainingTable, frame: pd.DataFrame, target: pd.Series, column
     if all(leaf.columns for leaf in columns.kernel.leaves()) and columns.mean != "linear":
         left_out = {name: "is not named in the kernel" for name in names if name not in named}
     kinds, unusable = choose_inputs(frame[[name for name in names if name not in left_out]], categorical, named)
-    empty = {name: _is_empty(frame[name], kind) for name, kind in kinds.items()}
-    used = used & ~np.any(list(empty.values()), axis=0)
+    empty = {name: is_empty(frame[name], kind) for name, kind in kinds.items()}
+    used = used & ~(np.all if columns.fills_gaps else np.any)(list(empty.values()), axis=0)
     _require_rows(used)
     if not used.all():  # what is left of a column may have one value
         frame = frame[used]
@@ -85,7 +82,7 @@ def prepare(table: TrainingTable, frame: pd.DataFrame, target: pd.Series, column
 
     def encoded(frame: pd.DataFrame) -> tuple[Inputs, Rows]:
         inputs = Inputs([Input.of(frame[name], kind, columns.time_unit) for name, kind in kinds.items()])
-        return inputs, Rows(inputs.encode(frame), y[used], known[used])
+        return inputs, Rows.of(inputs.encode(frame), y[used], known[used])
 
     inputs, rows = encoded(frame)
     if (copied := copied_rows(rows)).any():

@@ -84,12 +84,17 @@ def _solver(record: Record, found: Plain | None, accuracy: Plain) -> Plain:
 
 def _gaussian_process(record: Record, state: Plain) -> Plain:
     record.arrays |= _renamed(state, X="inputs", y="target", known="known_variance", skipped="rows_left_out")
+    record.arrays["filled_cells"] = np.empty((len(state["y"]), 0), dtype=bool)
     kept = ("name", "kind", "levels", "centre", "low", "high", "sd")
     names = {"unit": "time_unit", "monthly": "equal_months", "distinct": "distinct_values"}
     return _renamed(state, "kernel", "mean") | {
         "model": "Gaussian process",
-        "inputs": [_renamed(item, *kept, **names) | {"log_scale": False} for item in state["inputs"]["items"]],
-        "observation": {"name": "normal", "transform": None, "noise_terms": []},
+        "inputs": [
+            _renamed(item, *kept, **names) | {"log_scale": False, "has_gaps": False}
+            for item in state["inputs"]["items"]
+        ],
+        "observation": {"name": "normal", "transform": None, "noise_terms": [], "gap_inputs": []},
+        "fills_gaps": False,
         "choices": [],
         "options": record.specification["options"] | {"textbook": True, "bounds": None},
         "parameters": _parameters(state["parameters"]),

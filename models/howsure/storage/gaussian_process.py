@@ -32,8 +32,9 @@ _INPUT = Words(
     sd="sd",
     distinct="distinct_values",
     is_log="log_scale",
+    has_gaps="has_gaps",
 )
-_ROWS = Words(X="inputs", y="target", known="known_variance")
+_ROWS = Words(X="inputs", y="target", known="known_variance", empty="filled_cells")
 _ACCURACY = Words(
     rows="rows",
     mean_error="mean_error",
@@ -109,6 +110,7 @@ def write(record: Record, fit: GaussianProcess) -> Plain:
         "kernel": spec.kernel,
         "mean": spec.mean,
         "observation": {"name": spec.observation.name} | spec.observation.saved(),
+        "fills_gaps": spec.fills_gaps,
         "parameters": write_parameters(spec.parameters),
         "solver": _write_solver(record, spec),
         "choices": list(map(_STEP.write, spec.steps)),
@@ -120,6 +122,7 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
     inputs, rows = Inputs([Input(**_INPUT.read(item)) for item in plain["inputs"]]), Rows(**_ROWS.read(record.arrays))
     check_limit("GP inputs", len(inputs.items))
     require(rows.X.shape == (len(rows.y), inputs.places[-1].stop), "its inputs do not match its rows")
+    require(rows.empty.shape == (len(rows), len(inputs.gappy)), "its empty cells do not match its rows")
     require_choice("observation model", plain["observation"]["name"], OBSERVATIONS)
     observation = OBSERVATIONS[plain["observation"]["name"]].restored(plain["observation"])
     approximation, accuracy, largest = None, None, len(rows)
@@ -130,5 +133,15 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
     steps = tuple(Step(**_STEP.read(step)) for step in plain["choices"])
     parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
     return Spec(
-        inputs, plain["kernel"], plain["mean"], observation, rows, skipped, parameters, approximation, accuracy, steps
+        inputs,
+        plain["kernel"],
+        plain["mean"],
+        observation,
+        rows,
+        skipped,
+        parameters,
+        plain["fills_gaps"],
+        approximation,
+        accuracy,
+        steps,
     )

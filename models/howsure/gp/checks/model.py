@@ -8,7 +8,7 @@ import pandas as pd
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, judged
 from howsure.core.limits import LIMITS
-from howsure.core.wording import either
+from howsure.core.wording import count, either
 from howsure.gp import plots
 from howsure.gp.prediction import prediction_draws
 from howsure.gp.solvers.sizing import CURVE_TOLERANCE, MEAN_TOLERANCE
@@ -24,6 +24,13 @@ _PRIOR_ROWS, _PRIOR_SETS = 100, 400
 def empty_inputs(fit: "GaussianProcess") -> Finding | None:
     table = fit.table_
     lost = table.rows_given - table.rows_used - table.copied_rows - table.empty_cells[table.target]
+    if (filled := int(fit.spec_.rows.empty.any(axis=1).sum())) and lost <= _LOST_SHARE * table.rows_given:
+        text = (
+            f"The fit used {count(filled, 'row')} with an empty input. Each gap took a typical value "
+            "from similar rows, "
+            "and gap_noise is how much less such a row is trusted."
+        )
+        return Finding("empty inputs", "info", text)
     if lost <= _LOST_SHARE * table.rows_given:
         return None
     gaps = pd.Series({name: table.empty_cells.get(name, 0) for name in fit.spec_.inputs.names}).nlargest(3)

@@ -97,7 +97,10 @@ class Gaussian(Observation):
     """The curve is integrated out, by the fast solver or by `pm.gp.Marginal`."""
 
     def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
-        """Each row's whole noise variance on the curve's scale, from PyMC's variables and the encoded inputs."""
+        """Each row's whole noise variance on the curve's scale, from PyMC's variables and the encoded inputs.
+
+        `y` is None for new rows.
+        """
         raise NotImplementedError
 
     def pymc_transform(self, variables: dict[str, Any]) -> tuple[Callable, Callable, Callable] | None:

@@ -12,6 +12,7 @@ from howsure.core.priors import Prior, log_normal
 from howsure.core.words import Words
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.observations.base import Form, Gaussian
+from howsure.gp.observations.gap_noise import gap_parameters, gap_slopes, gap_variances
 from howsure.gp.observations.noise_shape import NoiseTerm, weights_parameter
 from howsure.gp.observations.transformed import Transformed
 from howsure.gp.observations.transforms import TRANSFORMS, BoxCox, Transform
@@ -44,6 +45,7 @@ class Normal(Gaussian):
     transform: Transform | None = None
     noise_terms: tuple[NoiseTerm, ...] = ()
     fixed_power: float | None = None  # for a table too large to sample it on
+    gap_inputs: tuple[str, ...] = ()
 
     @property
     def _samples_power(self) -> bool:
@@ -56,7 +58,7 @@ class Normal(Gaussian):
 
     @property
     def varies(self) -> bool:
-        return self._samples_power or bool(self.noise_terms)
+        return self._samples_power or bool(self.noise_terms or self.gap_inputs)
 
     @property
     def has_the_curves_mean(self) -> bool:
@@ -66,12 +68,17 @@ class Normal(Gaussian):
         transform = self.transform and {"name": self.transform.name, "power": self.fixed_power} | _TRANSFORM.write(
             self.transform
         )
-        return {"transform": transform, "noise_terms": list(map(_TERM.write, self.noise_terms))}
+        return {
+            "transform": transform,
+            "noise_terms": list(map(_TERM.write, self.noise_terms)),
+            "gap_inputs": list(self.gap_inputs),
+        }
 
     @classmethod
     def restored(cls, plain: Mapping[str, Any]) -> Self:
         terms, own = tuple(NoiseTerm(**_TERM.read(term)) for term in plain["noise_terms"]), plain["transform"]
-        return cls(TRANSFORMS[own["name"]](**_TRANSFORM.read(own)), terms, own["power"]) if own else cls(None, terms)
+        transform = own and TRANSFORMS[own["name"]](**_TRANSFORM.read(own))
+        return cls(transform, terms, own and own["power"], tuple(plain["gap_inputs"]))
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
         parameters = [Parameter("noise", [log_normal(NOISE_SHARE * sd, NOISE_SIGMA)])]
@@ -83,7 +90,7 @@ class Normal(Gaussian):
             parameters.append(weights_parameter(self.noise_terms))
         if self._samples_power:
             parameters.append(Parameter("power", [_POWER_PRIOR]))
-        return parameters
+        return parameters + gap_parameters(self.gap_inputs, sd)
 
     def derived(self, values: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
         return {"noise": ("noise_variance", values["noise_variance"] ** 0.5)} if "noise_variance" in values else {}
@@ -112,10 +119,10 @@ class Normal(Gaussian):
         own, growth = self._form_at(power, rows), self._growth(theta, rows.X)
 
         def pullback(by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
-            result = {}
+            result = gap_slopes(theta, rows, by_variances)
             if self.noise_terms:
                 by_typical = by_variances @ (np.ravel(growth) - 1)
-                result = {name: by_typical * slope for name, slope in self.noise_slopes(theta).items()}
+                result |= {name: by_typical * slope for name, slope in self.noise_slopes(theta).items()}
                 result["noise_weight"] = self._features(rows.X) @ (2 * by_variances * np.ravel(typical * growth))
             if isinstance(self.transform, BoxCox) and self._samples_power:
                 by_log_slope = 1 + 2 * by_variances * own.variances[0]
@@ -124,7 +131,9 @@ class Normal(Gaussian):
                 ) @ by_targets + by_log_slope @ self.transform.log_ratio(rows.y)
             return result
 
-        return Form(own.targets, own.variances + typical * (growth - 1), own.log_jacobian, pullback)
+        return Form(
+            own.targets, own.variances + typical * (growth - 1) + gap_variances(theta, rows), own.log_jacobian, pullback
+        )
 
     def noise_variance(self, theta: Theta) -> np.ndarray:
         return theta["noise_variance"][:, 0] if "noise_variance" in theta else theta["noise"][:, 0] ** 2
@@ -143,7 +152,7 @@ class Normal(Gaussian):
                 self.transform.backward(latent.means, power), self.transform.low + margin, self.transform.high - margin
             )
             known = known * np.exp(2 * self.transform.log_slope(y, power))
-        return noise[:, None] * self._growth(theta, rows.X) + known
+        return noise[:, None] * self._growth(theta, rows.X) + known + gap_variances(theta, rows)
 
     def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
         variances = latent.variances + self.measurement_variance(theta, latent, rows, noise)
@@ -155,6 +164,8 @@ class Normal(Gaussian):
         log_growth = sum(variables["noise_weight"][j] * term.at(X, pt) for j, term in enumerate(self.noise_terms))
         if self.transform and y is not None:
             known = known * pt.exp(2 * self.transform.log_slope(y, self._power(variables), pt))
+        if y is not None:
+            known = known + variables["gap_variances"]
         return variables["noise"] ** 2 * pt.exp(2.0 * log_growth) + known
 
     def pymc_transform(self, variables: dict[str, Any]) -> tuple[Callable, Callable, Callable] | None:
