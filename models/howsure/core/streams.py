@@ -28,6 +28,8 @@ class Stream(IntEnum):
     PLOTTED_ROWS = 18
     TIES = 19
     DONORS = 20
+    NOISE_PARAMETERS = 21
+    HIDDEN = 22
 
     def rng(self, seed: int, *parts: int) -> np.random.Generator:
         """`parts` tell apart several uses within one stream."""

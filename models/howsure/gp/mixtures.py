@@ -1,6 +1,7 @@
 """Predictive distributions that mix one component for each posterior draw. Arrays are (draws, rows)."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -8,10 +9,25 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from howsure.core.arithmetic import log_sum_exp, normal_log_density
+from howsure.core.parallel import chunks
 from howsure.core.predictive import Predictive
 
+PIECE_CELLS = 4000  # rows times draws in one quadrature, which then stays in the processor's cache
 _MOST_STEPS = 100
 _TOLERANCE = 1e-5  # of a quantile, on the probit scale. Newton's last step leaves the square of this
+
+
+def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights that average over a standard Normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+def by_pieces(compute: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+    """A quadrature of (draws, rows) arrays, a few rows at a time, since it has a copy of them for each node."""
+    arrays = np.broadcast_arrays(*arrays)
+    draws, rows = arrays[0].shape
+    return np.hstack([compute(*(array[:, part] for array in arrays)) for part in chunks(rows, PIECE_CELLS / draws)])
 
 
 class Mixture(Predictive):
@@ -32,7 +48,7 @@ class Mixture(Predictive):
 
     @abstractmethod
     def rough_quantiles(self, level: float) -> np.ndarray:
-        """Values of which some lie at or below each row's quantile, and some at or above it."""
+        """(..., draws, rows) values, of which some lie at or below each row's quantile, and some at or above it."""
 
     @abstractmethod
     def draw_each(self, rng: np.random.Generator) -> np.ndarray:
@@ -71,6 +87,10 @@ class Mixture(Predictive):
         """Where y falls in its distribution, from 0 to 1."""
         return self.cdf(y)
 
+    def holds(self, y: np.ndarray, probability: float) -> np.ndarray:
+        """Whether y is inside the central interval."""
+        return np.abs(self.pit(y) - 0.5) <= probability / 2
+
     def log_density(self, y: np.ndarray) -> np.ndarray:
         terms = self.log_densities(y)
         return log_sum_exp(terms + (-np.log(len(terms)) if self.log_weights is None else self.log_weights))
@@ -88,6 +108,7 @@ class Mixture(Predictive):
     def quantile(self, level: float) -> np.ndarray:
         """By Newton's method on the probit scale, kept inside a shrinking bracket."""
         z, each = ndtri(level), self.rough_quantiles(level)
+        each = each.reshape(np.prod(each.shape[:-1]), each.shape[-1])
         x, low, high = each.mean(axis=0), each.min(axis=0), each.max(axis=0)
         active = np.flatnonzero(high > low)
         for _ in range(_MOST_STEPS):

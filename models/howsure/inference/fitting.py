@@ -108,7 +108,7 @@ def _mode_started(
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
     best = modes[0]
-    if target.likelihood.cells < _POLISHED_CELLS:
+    if target.likelihood.cells < _POLISHED_CELLS and not target.roughness:
         best = climb(target.gradient, best.point, search_bound(target), tight=True)
     draws = package(settings.method, target.space.constrain(best.point[None]), 1)
     draws.stats = {"lp": np.array([[best.value]])}

@@ -33,6 +33,7 @@ def climb(
     start: np.ndarray,
     bound: np.ndarray,
     tight: bool = False,
+    roughness: float = 0.0,
 ) -> Mode:
     """L-BFGS uphill within ±bound, to about 0.001 nats or, if `tight`, as far as rounding allows."""
     from scipy.optimize import minimize
@@ -54,9 +55,13 @@ def climb(
 
         options = {"maxiter": 500, "maxcor": 30, "gtol": shrink * (1e-7 if tight else 5e-3)}
         options["ftol"] = 1e-15 if tight else shrink * 1e-5
+        if roughness:
+            options |= {"ftol": shrink * roughness, "gtol": shrink * roughness**0.5, "maxls": 5}
         result = minimize(loss, point, jac=True, method="L-BFGS-B", bounds=np.c_[-bound, bound], options=options)
         point, value, slope = result.x, base - result.fun / shrink, -result.jac / shrink
-        if value - base < 1e-3 or not (failed or np.abs(slope[np.abs(point) < bound]).max(initial=0) > 1):
+        if value - base < 1e-3 + 10 * roughness or not (
+            failed or np.abs(slope[np.abs(point) < bound]).max(initial=0) > 1
+        ):
             break
     return Mode(point, value, np.abs(point) >= bound * (1 - 1e-6))
 
@@ -82,7 +87,9 @@ def laplace(target: Target, mode: Mode) -> Mode:
 def find_modes(target: Target, starts: np.ndarray) -> list[Mode]:
     """Distinct summits reached from the starts, highest first."""
     bound = search_bound(target)
-    found = thread_map(lambda start: climb(target.gradient, start, bound), starts, target.threads)
+    found = thread_map(
+        lambda start: climb(target.gradient, start, bound, roughness=target.roughness), starts, target.threads
+    )
     found = sorted((mode for mode in found if np.isfinite(mode.value)), key=lambda mode: -mode.value)
     if not found:
         raise InputError("The model gives these data no probability at any start. Check the priors and fixed values.")

@@ -29,6 +29,7 @@ _STRICTER = (0.95, 0.99)
 _MOST_RUNS = 3
 STARTED_TUNE = 200  # for chains that start at the modes
 _HANDED_OVER_ACCEPT = 0.9  # what defeats the mode-started sampler also causes divergences
+_ROUGH_ACCEPT, _ROUGH_DEPTH = 0.7, 6  # no step is short enough to follow a rough gradient better
 
 type Finish = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], Draws]
 
@@ -41,11 +42,12 @@ def run_nuts(
     tune: int = 400,
     accept: float = 0.8,
     stop: Event | None = None,
-    adaptation: str = "diag",
+    **options: Any,
 ) -> Draws:
     """`finish` turns nutpie's posterior and statistics into Draws.
 
     `stop` is set on Ctrl-C. nutpie ends only between draws, so a slow density should then give up at once.
+    `options` are nutpie's.
     """
     import nutpie
 
@@ -63,10 +65,10 @@ def run_nuts(
                 cores=min(worker_count(cores), settings.chains),
                 seed=int(settings.rng(Stream.NUTS, run).integers(2**31)),
                 target_accept=accept,
-                adaptation=adaptation,
                 save_warmup=False,
                 progress_bar=False,
                 blocking=False,  # left to wait by itself, nutpie swallows Ctrl-C and returns the draws so far
+                **options,
             )
             try:
                 trace = running.wait()
@@ -130,6 +132,7 @@ def nuts_on_target(
         lambda drawn, stats: finish(drawn["u"], stats),
         target.threads,
         STARTED_TUNE,
-        _HANDED_OVER_ACCEPT,
+        _ROUGH_ACCEPT if target.roughness else _HANDED_OVER_ACCEPT,
         stop,
+        **{"maxdepth": _ROUGH_DEPTH} if target.roughness else {},
     )

@@ -32,6 +32,7 @@ class Target:
     cores: int | None = None
     prior: bool = True
     jacobian: bool = True
+    roughness: float = 0.0  # nats by which the gradient may misjudge the density, so that a finer climb is wasted
 
     @classmethod
     def for_settings(cls, space: Space, likelihood: Likelihood, settings: Settings) -> "Target":

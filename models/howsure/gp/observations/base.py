@@ -23,10 +23,28 @@ class Form:
     pullback: Callable[[np.ndarray, np.ndarray], Theta] | None = None
 
 
+@dataclass
+class Tilted:
+    """Each row's likelihood times a Normal belief about the curve there, as a mixture of Normals along a first axis."""
+
+    log_density: np.ndarray  # (draws, rows): of y under that belief, in the user's units
+    weights: np.ndarray
+    shifts: np.ndarray  # of the components' means from the belief's
+    variances: np.ndarray | float
+    slopes: Callable[[], Theta]  # for one draw, of the log densities' sum by the observation's parameters
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The whole mixture's shift and variance."""
+        shift = np.sum(self.weights * self.shifts, axis=0)
+        return shift, np.sum(self.weights * (self.variances + (self.shifts - shift) ** 2), axis=0)
+
+
 class Observation:
     """Subclass `Gaussian` if the rows have a Gaussian form, and otherwise `Latent`."""
 
     name: ClassVar[str]
+    hidden: ClassVar[tuple[str, ...]] = ()  # the PyMC model's variables with a value for each row
+    has_sites: ClassVar[bool] = False  # whether expectation propagation can take the hidden variables' place
 
     @property
     def words(self) -> str:
@@ -35,7 +53,7 @@ class Observation:
 
     @property
     def varies(self) -> bool:
-        """Whether `form` depends on the parameters. Only a fixed form can be compressed for a large table."""
+        """Whether `form` depends on the parameters. A large table freezes it, to be compressed."""
         return False
 
     @property
@@ -67,6 +85,17 @@ class Observation:
         """For each draw, if it `varies`."""
         raise NotImplementedError
 
+    def rough_form(self, theta: Theta, rows: Rows) -> Form:
+        """For each draw, what each row alone says about the curve, with its whole variance."""
+        raise NotImplementedError
+
+    def tilted(self, theta: Theta, rows: Rows, belief: Normals) -> Tilted:
+        raise NotImplementedError
+
+    def hidden_given(self, theta: Theta, rows: Rows, curve: np.ndarray, rng: np.random.Generator) -> Theta:
+        """Draws of the hidden variables, given (draws, rows) values of the curve."""
+        return {}
+
     def noise_variance(self, theta: Theta) -> np.ndarray:
         """(draws,) the variance that the form's rows share."""
         return np.zeros(len(next(iter(theta.values()))))
@@ -96,6 +125,10 @@ class Observation:
 class Gaussian(Observation):
     """The curve is integrated out, by the fast solver or by `pm.gp.Marginal`."""
 
+    def pymc_hidden(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Declare the hidden variables in the open model."""
+        return {}
+
     def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
         """Each row's whole noise variance on the curve's scale, from PyMC's variables and the encoded inputs.
 
@@ -106,3 +139,13 @@ class Gaussian(Observation):
     def pymc_transform(self, variables: dict[str, Any]) -> tuple[Callable, Callable, Callable] | None:
         """The functions from y to the targets, back, and to the log Jacobian; None if the targets are y."""
         return None
+
+
+@dataclass(frozen=True)
+class Measured(Observation):
+    """For a solver whose form stands in for another observation model: Normal noise, with nothing left to learn."""
+
+    variance: float = 0.0
+
+    def noise_variance(self, theta: Theta) -> np.ndarray:
+        return super().noise_variance(theta) + self.variance

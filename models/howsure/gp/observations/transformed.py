@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from howsure.gp.mixtures import Mixture
+from howsure.gp.mixtures import Mixture, hermite
 from howsure.gp.observations.transforms import Transform
 
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for the moments
-_NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+_NODES, _NODE_WEIGHTS = hermite(20)  # for the moments
 
 
 class Transformed(Mixture):
