@@ -159,7 +159,6 @@ def test_advice_names_what_is_not_yet_in_force(transform):
         ({"transform": "log", "bounds": (0, 10)}, 0, "cannot keep to the bounds"),
         ({"transform": "sqrt"}, 0, "box-cox"),
         ({"varying_noise": "yes"}, 0, "True, False"),
-        ({"varying_noise": True, "approximation": "hsgp"}, 0, "needs the exact solver"),
     ],
 )
 def test_refusals(options, shift, message):

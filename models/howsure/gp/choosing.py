@@ -5,7 +5,6 @@ Each amendment is scored by Laplace's approximation to its log evidence, which c
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from howsure.core.outliers import far_cells
 from howsure.core.parallel import one_blas_thread, progress
 from howsure.core.settings import Settings
 from howsure.gp.design import NOISY_LEVELS, Design
-from howsure.gp.fitting import search, with_mean
 from howsure.gp.loo import held_out
 from howsure.gp.prediction import Predictor
+from howsure.gp.search import search, searched_space, with_mean
 from howsure.gp.spec import Spec, Step
 from howsure.gp.training import Training
 from howsure.inference.modes import laplace
@@ -49,7 +48,9 @@ class _Judge:
 
     def fit(self, design: Design, near: Candidate | None = None) -> Candidate:
         spec = design.spec(self.data, None, keep_priors=True)
-        target, modes = search(spec, self.settings, spec.exact, None if near is None else partial(_starts, spec, near))
+        target, modes = search(
+            spec, self.settings, spec.exact, None if near is None else _starts(spec, near, searched_space(spec))
+        )
         best = laplace(target, modes[0])
         mode = with_mean(target, best.point)
         return Candidate(design, spec, mode, best.log_mass + target.space.log_normaliser)
@@ -140,8 +141,6 @@ def choose(
     data: Training, design: Design, left_open: set[str], settings: Settings, is_large: bool
 ) -> tuple[Design, tuple[Step, ...]]:
     """A large table's solver needs a form without parameters: there the power is fixed, and the noise is even."""
-    if is_large:
-        left_open = left_open - {"varying_noise"}
     needs_power = is_large and design.transform == "box-cox" and design.power is None
     if len(data.rows) < LEAST_ROWS or not (left_open or needs_power):
         return design, ()

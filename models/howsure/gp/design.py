@@ -13,6 +13,7 @@ from howsure.gp.defaults import resolve_parameters
 from howsure.gp.gaps import with_gaps_filled
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.observations import OBSERVATIONS
+from howsure.gp.observations.count import Count, are_counts
 from howsure.gp.observations.noise_shape import noise_terms
 from howsure.gp.observations.normal import Normal
 from howsure.gp.observations.transforms import TRANSFORMS
@@ -66,7 +67,10 @@ class Design:
             transform = kind.of(rows.y, self.bounds, self.margins, data.table.target) if kind else None
             able = [item.name for item in inputs.items if len(item.levels) <= NOISY_LEVELS]
             noisy = able if self.noisy_inputs is None else list(self.noisy_inputs)
-            observation = Normal(transform, noise_terms(inputs, rows.X, noisy), self.power, gappy)
+            observation = type(observation)(transform, noise_terms(inputs, rows.X, noisy), self.power, gappy)
+        elif isinstance(observation, Count):
+            observation = Count(gappy)
+            _require_counts(data)
         covariance = Covariance(parse(self.kernel), inputs)
         parameters = resolve_parameters(covariance, inputs, observation, rows, self.mean, priors, keep_priors)
         if np.ptp(rows.y) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
@@ -78,6 +82,15 @@ def _flat_target(data: Training) -> InputError:
     return InputError(
         f"The target {data.table.target!r} has one value, {data.rows.y[0]:g}, so there is nothing to fit."
     )
+
+
+def _require_counts(data: Training) -> None:
+    y, name = data.rows.y, data.table.target
+    if not are_counts(y):
+        odd = y[(y < 0) | (y != y.round())][0]
+        raise InputError(f"Counts are whole numbers from 0 up, but the target {name!r} has {odd:g}.")
+    if data.rows.known.any():
+        raise InputError("A count's noise follows from its mean. Leave out the known noise, or the count model.")
 
 
 def _as_bounds(bounds: Any) -> tuple[float, float]:
@@ -96,7 +109,7 @@ def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
         raise InputError(f'varying_noise must be True, False or "auto", not {options["varying_noise"]!r}.')
     left_open = {
         name
-        for name in ("kernel", "transform", "varying_noise")
+        for name in ("kernel", "observation", "transform", "varying_noise")
         if isinstance(options[name], str) and options[name] == AUTO
     }
     kernel = parse("rbf" if "kernel" in left_open else options["kernel"])
@@ -112,14 +125,17 @@ def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
     noisy = None if "varying_noise" not in left_open and options["varying_noise"] else ()
     observation = "normal" if options["observation"] == AUTO else options["observation"]
     design = Design(repr(kernel), options["mean"], observation, transform, bounds, noisy_inputs=noisy)
-    if design.observation != "normal":
+    kind = OBSERVATIONS[observation]
+    if not issubclass(kind, Normal):
         if transform != "none" or noisy is None:
-            raise InputError("A transform, bounds and varying noise need the normal observation model.")
+            raise InputError("A transform, bounds and varying noise need the normal or the student observation model.")
+        left_open &= {"kernel"}
+    if kind.hidden and not kind.has_sites:  # only PyMC can fit it, which is too slow to choose by
         return design, set()
     # Priors are in the user's units, and maximum likelihood has none to choose by: both describe a textbook model.
     has_priors = options["priors"] or any(leaf.priors for leaf in kernel.leaves())
     if options["textbook"] or has_priors or options["method"] == "mle":
         return design, set()
     if options["approximation"] in ("hsgp", "inducing"):  # the user has asked for a solver that serves the RBF as it is
-        left_open -= {"kernel", "varying_noise"}
+        left_open -= {"kernel"}
     return replace(design, fills_gaps=True), left_open

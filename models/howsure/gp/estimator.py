@@ -22,17 +22,19 @@ from howsure.gp.choosing import choose
 from howsure.gp.design import MODEL_OPTIONS, Design, stated_design
 from howsure.gp.fitting import APPROXIMATIONS, fit_spec, is_large
 from howsure.gp.gaps import as_given
+from howsure.gp.hidden import deferred_hidden
 from howsure.gp.inputs import DAYS
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.loo import Conditionals
 from howsure.gp.model_data import rows_data
+from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
 from howsure.gp.spec import Spec
 from howsure.gp.training import KNOWN_NOISE, Columns, known_variance, prepare
-from howsure.inference.model_data import ModelData
+from howsure.inference.model_data import Arrays, ModelData
 from howsure.inference.pieces import Piece
 from howsure.inference.space import as_theta, log_prior
 from howsure.tables import frames
@@ -207,7 +209,11 @@ class GaussianProcess(RegressorMixin, Fit):
         )
         data = prepare(describe_table(X, frame, target), frame, target, columns)
         design, steps = choose(
-            data, design, left_open, settings, is_large(len(data.rows), self.approximation, settings)
+            data,
+            design,
+            left_open,
+            settings,
+            is_large(len(data.rows), OBSERVATIONS[design.observation].has_sites, self.approximation, settings),
         )
         spec = replace(design.spec(data, self.priors, settings.method != "mle"), steps=steps)
         self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings))
@@ -241,6 +247,9 @@ class GaussianProcess(RegressorMixin, Fit):
 
     def _pieces(self) -> list[Piece]:
         return [piece for parameter in self.spec_.parameters for piece in parameter.pieces()]
+
+    def _unstored(self) -> tuple[Arrays, dict[str, Any]]:
+        return deferred_hidden(self.spec_, self.draws_, self.settings_), {}
 
     def _training_data(self) -> ModelData:
         return rows_data(self.spec_, self.spec_.rows)

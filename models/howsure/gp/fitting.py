@@ -1,7 +1,6 @@
 """From a GP's spec to its draws: choose the solver, find the modes, and sample."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,18 +12,19 @@ from howsure.core.limits import LIMITS, check_limit
 from howsure.core.parallel import one_blas_thread, progress
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
-from howsure.gp.likelihood import MEAN_PARAMETERS, Collapsed, Marginal
+from howsure.gp import freezing, settling
+from howsure.gp.hidden import draw_hidden
+from howsure.gp.likelihood import Collapsed
 from howsure.gp.observations.latent import Latent
 from howsure.gp.prediction import Predictor
+from howsure.gp.search import Summit, carried, search, searched_space, with_mean
 from howsure.gp.solvers.bases import HilbertBasis
-from howsure.gp.solvers.exact import Solver
+from howsure.gp.solvers.sites import Sites, SiteSolver
 from howsure.gp.solvers.sizing import approximate
 from howsure.gp.spec import Spec
-from howsure.gp.starts import starting_points
 from howsure.inference.fitting import fit_target
-from howsure.inference.modes import Mode, find_modes
-from howsure.inference.space import Space, Theta, as_theta
-from howsure.inference.target import Target
+from howsure.inference.modes import near_a_mode, with_mass
+from howsure.inference.space import Theta, as_theta, count_of
 
 if TYPE_CHECKING:
     from howsure.inference.pymc_parts import ModelSampler
@@ -32,62 +32,53 @@ if TYPE_CHECKING:
 APPROXIMATIONS = ("auto", "exact", "hsgp", "inducing")
 # The most rows that "auto" solves exactly: about three minutes' work on two cores, or the limit when all is fixed.
 EXACT_ROWS = {"sample": 1600, "nuts": 1100, "map": 3000, "mle": 3000, "fixed": LIMITS["rows for the exact GP"]}
+SITE_ROWS = 600  # the most for sites that follow the parameters, which cost several factorisations a draw
+SITE_TOLERANCE = 0.3  # nats. An error of this sd moves no posterior mean by more than about as many sds
+PYMC_ROWS = 200  # the most for which PyMC takes over by itself: some minutes' work
 _FLAT = 0.1  # a curve with this share of the target's sd explains a hundredth of its variance
 _AT_FLOOR = 3.0  # noise within this factor of the floor is set by the floor
 
 
-@dataclass(frozen=True)
-class Summit:
-    """A spec with its solver settled, and the modes of its posterior, highest first."""
-
-    spec: Spec
-    target: Target
-    modes: list[Mode]
+def is_large(rows: int, has_sites: bool, approximation: str, settings: Settings) -> bool:
+    """Whether a form that depends on the parameters is frozen. It is the same for all methods of a contrast."""
+    if settings.method == "nuts" or approximation == "exact":
+        return False
+    return approximation != "auto" or rows > (SITE_ROWS if has_sites else EXACT_ROWS["sample"])
 
 
-def search(
-    spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray | Callable[[Space], np.ndarray] | None
-) -> tuple[Target, list[Mode]]:
-    mean = [p for p in spec.parameters if p.name in MEAN_PARAMETERS]
-    if Collapsed.applies(mean):
-        space = Space([p for p in spec.parameters if p not in mean])
-        target = Target.for_settings(space, Collapsed(solver, mean, settings.method), settings)
-    else:
-        target = Target.for_settings(spec.space, Marginal(solver), settings)
-    if not target.space.size:
-        return target, [Mode(np.empty(0), 0.0, np.empty(0, dtype=bool))]
-    if starts is None:
-        starts = starting_points(target, spec.covariance, solver.X, solver.targets[0], settings.rng(Stream.STARTS))
-    return target, find_modes(target, starts(target.space) if callable(starts) else starts)
+def _solve(approximation: str, settings: Settings, spec: Spec, like: Summit | None) -> Summit:
+    """For a spec without sites that follow the parameters. `like` is a fit to the same rows, to start from."""
+    space, most = searched_space(spec), EXACT_ROWS[settings.method if spec.space.size else "fixed"]
+    start = like and carried(like.best, space)
+    if (
+        approximation == "exact"
+        or (approximation == "auto" and len(spec.rows) <= most)
+        or (spec.observation.varies and not spec.sites)
+    ):
+        check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
+        with progress("Searching for modes", None, settings.progressbar):
+            return Summit(spec, *search(spec, settings, spec.exact, start))
+    known = None
+    if like is not None and like.spec.approximation is not None:
+        again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
+        known = search(spec, settings, again.solver(spec.exact), start)
+    found = approximate(spec.exact, partial(search, spec, settings), approximation, settings, known)
+    return Summit(replace(spec, approximation=found.approximation, accuracy=found.accuracy), found.target, found.modes)
 
 
-def with_mean(target: Target, point: np.ndarray) -> Theta:
-    """All parameters at one point of a target, with the mean's coefficients at their best."""
-    theta = target.space.constrain(point[None])
-    return target.likelihood.complete(theta, None, 1) if isinstance(target.likelihood, Collapsed) else theta
-
-
-def is_large(rows: int, approximation: str, settings: Settings) -> bool:
-    """Whether the table is approximated by any method that a contrast would use."""
-    if approximation == "auto":
-        return rows > min(EXACT_ROWS["sample"], EXACT_ROWS[settings.method])
-    return approximation != "exact"
-
-
-def find_summit(spec: Spec, approximation: str, settings: Settings) -> Summit:
+def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta | None = None) -> Summit:
+    """`hint` is the mode of the same model on these rows, or on some of them."""
     if approximation == "hsgp" and not HilbertBasis.serves(spec.covariance):
         raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
-    most = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
-    if spec.observation.varies and approximation in ("hsgp", "inducing"):
-        raise InputError(f"A GP with {spec.observation.words} needs the exact solver. Leave out --approximation.")
+    observation = spec.observation
     with one_blas_thread():
-        if approximation == "exact" or spec.observation.varies or (approximation == "auto" and len(spec.rows) <= most):
-            advice = "Leave out --varying-noise." if spec.observation.varies else 'Use approximation="auto".'
-            check_limit("rows for the exact GP", len(spec.rows), advice)
-            with progress("Searching for modes", None, settings.progressbar):
-                return Summit(spec, *search(spec, settings, spec.exact, None))
-        found = approximate(spec.exact, partial(search, spec, settings), approximation, settings)
-    return Summit(replace(spec, approximation=found.approximation, accuracy=found.accuracy), found.target, found.modes)
+        if observation.varies and is_large(len(spec.rows), observation.has_sites, approximation, settings):
+            return freezing.freeze(spec, settings, partial(_solve, approximation, settings))
+        if not observation.has_sites:
+            return _solve(approximation, settings, spec, None)
+        check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
+        with progress("Searching for modes", None, settings.progressbar):
+            return settling.settle_from_afar(spec, settings, hint)
 
 
 def _pymc_sampler(spec: Spec, threads: int | None) -> "ModelSampler":
@@ -102,41 +93,81 @@ def draw_from(summit: Summit, settings: Settings) -> Draws:
     def package(route: str, theta: Theta, chains: int) -> Draws:
         if isinstance(target.likelihood, Collapsed):
             theta = target.likelihood.complete(theta, settings.rng(Stream.MEAN_COEFFICIENTS), settings.cores)
-        return spec.as_draws(route, theta, chains)
+        noise = summit.draw_noise(count_of(theta)) if summit.draw_noise else {}
+        return spec.as_draws(route, theta | noise, chains)
 
     if not spec.space.size:
         return package("fixed", target.space.constrain(np.empty((1, 0))), 1)
     if target.space.size:
         return fit_target(target, summit.modes, settings, package, partial(_pymc_sampler, spec, target.threads))
-    # Only the mean's coefficients are free, and they have a closed form.
+    # Only parameters that are drawn afterwards are free.
     if settings.is_point:
         return package(settings.method, target.space.constrain(np.empty((1, 0))), 1)
     return package("exact", target.space.constrain(np.empty((settings.chains * settings.draws, 0))), settings.chains)
 
 
-def fit_spec(spec: Spec, approximation: str, settings: Settings) -> tuple[Spec, Draws]:
-    """The spec with its solver, and its draws."""
-    if isinstance(spec.observation, Latent):
-        if settings.is_point:
-            raise InputError(f"A GP with {spec.observation.words} has no point estimate. Use --method sample.")
-        check_limit("rows for the exact GP", len(spec.rows))
+def _by_pymc(spec: Spec, settings: Settings, summit: Summit | None) -> tuple[Spec, Draws]:
+    """NUTS on the whole model, hidden variables and all. The chains start near the summit, if there is one."""
+    check_limit("rows for the exact GP", len(spec.rows))
+    if summit is None:
         return spec, _pymc_sampler(spec, settings.cores).sample(settings)
-    summit = find_summit(spec, approximation, settings)
+    modes = with_mass(summit.target, summit.modes)
+
+    def start(rng: np.random.Generator) -> Draws:
+        theta = with_mean(summit.target, near_a_mode(modes, rng))
+        hidden = draw_hidden(summit.spec, theta, rng, 1)
+        return replace(spec.as_draws("nuts", theta, 1), latent={name: values[None] for name, values in hidden.items()})
+
+    return spec, _pymc_sampler(spec, settings.cores).sample(settings, start)
+
+
+def _site_error(summit: Summit, draws: Draws, cores: int | None) -> float | None:
+    solver = summit.spec.exact
+    if summit.spec.sites is None or draws.is_point:
+        return None
+    if isinstance(solver, SiteSolver):
+        return settling.site_error(solver, as_theta(draws.subset(settling.ERROR_DRAWS)), cores)
+    return freezing.frozen_error(summit, as_theta(draws.subset(freezing.ERROR_DRAWS)), cores)
+
+
+def fit_spec(spec: Spec, approximation: str, settings: Settings, hint: Theta | None = None) -> tuple[Spec, Draws]:
+    """The spec with its solver, and its draws."""
+    observation = spec.observation
+    if observation.hidden and not observation.has_sites:
+        if settings.is_point:
+            raise InputError(f"A GP with {observation.words} has no point estimate. Use --method sample.")
+        return _by_pymc(spec, settings, None)
+    summit = find_summit(spec, approximation, settings, hint)
+    if observation.hidden and settings.method == "nuts":
+        return _by_pymc(spec, settings, summit)
     draws = _noting_the_floor(summit.spec, draw_from(summit, settings))
     if settings.is_point and _is_flat(summit.spec, draws, settings):
         draws.warnings.append("The fitted curve is flat: this estimate takes nearly all variation for noise.")
-    return summit.spec, draws
+    error = _site_error(summit, draws, settings.cores)
+    can_hand_over = isinstance(summit.spec.sites, Sites) and len(spec.rows) <= PYMC_ROWS and settings.may_extend
+    if error is not None and not error <= SITE_TOLERANCE and can_hand_over:
+        spec, draws = _by_pymc(spec, settings, summit)
+        note = f"PyMC took over, because expectation propagation was off by {error:.2g} in log density."
+        return spec, replace(draws, notes=[note, *draws.notes])
+    return replace(summit.spec, site_error=error), draws
 
 
 def _is_flat(spec: Spec, draws: Draws, settings: Settings) -> bool:
     some = spec.rows[:: len(spec.rows) // 500 + 1]
-    return bool(Predictor(spec, as_theta(draws.subset(1)), settings.cores).mean(some).std() < _FLAT * spec.rows.y.std())
+    return (
+        bool(Predictor(spec, as_theta(draws.subset(1)), settings.cores).mean(some).std() < _FLAT * spec.rows.y.std())
+        and not spec.observation.has_sites
+    )
 
 
 def _noting_the_floor(spec: Spec, draws: Draws) -> Draws:
     theta = as_theta(draws.subset(1000))
     floor = spec.solver.floor(theta)
-    if spec.rows.known.all() or np.mean(spec.observation.noise_variance(theta) < _AT_FLOOR * floor) <= 0.5:
+    if (
+        spec.rows.known.all()
+        or isinstance(spec.observation, Latent)
+        or np.mean(spec.observation.noise_variance(theta) < _AT_FLOOR * floor) <= 0.5
+    ):
         return draws
     text = (
         f"The noise reached its numerical floor, an sd of {np.sqrt(np.median(floor)):.2g}: the curve passes "

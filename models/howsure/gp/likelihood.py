@@ -4,8 +4,9 @@ import numpy as np
 
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
 from howsure.core.priors import Prior
+from howsure.core.streams import Stream
 from howsure.gp.solvers.exact import Solver
-from howsure.inference.space import Parameter, Theta, count_of, pick
+from howsure.inference.space import Parameter, Space, Theta, count_of, pick
 
 MEAN_PARAMETERS = ("intercept", "slope")
 _MOST_KEPT_CELLS, _CELLS_PER_ENTRY = 20_000_000, 40  # Gram matrices are kept so that β needs no second factorisation
@@ -18,11 +19,29 @@ def combination(theta: Theta, offset: float) -> np.ndarray:
     return c
 
 
+def mean_basis(mean: list[Parameter], offset: float) -> np.ndarray:
+    """With β = centre + scale b, c = basis @ (1, b). Any prior counts as a Normal of its mean and sd."""
+
+    def moments(prior: Prior | float) -> tuple[float, float]:
+        if not isinstance(prior, Prior):
+            return prior, 0.0
+        if prior.is_standard and prior.name == "Normal":
+            return prior["mu"], prior["sigma"]
+        drawn = Space([Parameter("b", [prior])]).draw_prior(Stream.PRIOR.same_for_all(), 200)["b"]
+        return drawn.mean(), drawn.std()
+
+    centre, scale = np.reshape([moments(prior) for parameter in mean for prior in parameter.priors], (-1, 2)).T
+    basis = np.diag(np.r_[1, -scale])
+    basis[1:, 0] = -centre
+    basis[1:2, 0] += offset
+    return basis
+
+
 class Marginal:
     """log p(y | all parameters): the likelihood in `model_`."""
 
     def __init__(self, solver: Solver) -> None:
-        self.solver, self.offset, self.cells = solver, solver.problem.offset, solver.size**2
+        self.solver, self.offset, self.cells = solver, solver.problem.offset, solver.cells
 
     def values(self, theta: Theta) -> np.ndarray:
         logdet, gram = self.solver.grams(theta)
@@ -45,16 +64,11 @@ class Collapsed:
     """
 
     def __init__(self, solver: Solver, mean: list[Parameter], method: str) -> None:
-        self.solver, self.offset, self.cells, self.mean = solver, solver.problem.offset, solver.size**2, mean
+        self.solver, self.offset, self.cells, self.mean = solver, solver.problem.offset, solver.cells, mean
         self.integrate = method in ("sample", "nuts")
-        priors = [prior for parameter in mean for prior in parameter.priors]
-        self.centre = np.array([prior["mu"] for prior in priors])
-        self.centre[0] -= self.offset
-        self.scale = np.array([prior["sigma"] for prior in priors])
-        # β = centre + scale b with standard normal b, so c = basis @ (1, b).
-        self.basis = np.diag(np.r_[1, -self.scale])
-        self.basis[1:, 0] = -self.centre
-        self.ridge = np.eye(len(priors)) * (1e-12 if method == "mle" else 1.0)
+        self.basis = solver.problem.mean_basis
+        self.centre, self.scale = -self.basis[1:, 0], -self.basis.diagonal()[1:]
+        self.ridge = np.eye(len(self.scale)) * (1e-12 if method == "mle" else 1.0)
         self._grams: dict[bytes, np.ndarray] = {}
 
     @staticmethod

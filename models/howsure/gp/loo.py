@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 MOST_ROWS = 2000  # of a table that is too large for the exact solver
 
 
-def _affordable_draws(rows: int, solver_size: int) -> int:
+def _affordable_draws(rows: int, solver_size: int, has_sites: bool) -> int:
     """Each costs a factorisation and an inverse. Few rows need many draws, since one row then moves the posterior."""
+    if has_sites:  # several factorisations, and a quadrature for each row
+        return 1000 if rows <= 100 else 400
     if rows <= 150:
         return 4000
     if max(solver_size, rows / 2) <= 600:
@@ -52,7 +54,10 @@ class Conditionals:
     def of(cls, spec: Spec, draws: Draws, cores: int | None) -> "Conditionals":
         most_rows = len(spec.rows) if spec.approximation is None else MOST_ROWS
         at = some_positions(len(spec.rows), most_rows, Stream.SCORED_ROWS.same_for_all())
-        most, rows = _affordable_draws(len(at), spec.solver.size), spec.rows[at]
+        most, rows = (
+            _affordable_draws(len(at), spec.solver.size, spec.observation.has_sites and spec.solver.size <= 1100),
+            spec.rows[at],
+        )
         predictor = Predictor(spec, as_theta(draws.subset(most)), cores)
         return cls(draws, most, spec.positions[at], rows.X, rows.y, held_out(predictor, at))
 
@@ -72,7 +77,7 @@ class Conditionals:
         columns = {"observed": self.y, "mean": mean, "sd": belief.sd(), "pit": pit, "log_density": elpd}
         scores = {
             "rmse": float(np.sqrt(np.mean((self.y - mean) ** 2))),
-            "coverage": float(np.mean(np.abs(pit - 0.5) <= ci_prob / 2)),
+            "coverage": float(np.mean(belief.holds(self.y, ci_prob))),
             "log_density": float(elpd.mean()),
         }
         held_out = self.draws.route not in ("map", "mle")

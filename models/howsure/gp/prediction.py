@@ -26,6 +26,8 @@ def prediction_draws(spec: Spec) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
     if spec.solver.size > 1000 and spec.approximation is not None:
         return 24
+    if spec.observation.has_sites:  # each takes a quadrature for every new row
+        return 200 if len(spec.rows) <= 100 else 100
     if len(spec.rows) <= 300:
         return 400
     return 200 if len(spec.rows) <= 600 else 100
@@ -154,7 +156,7 @@ class Predictor:
         def fill(job: tuple[int, np.random.Generator]) -> None:
             draw, stream = job
             theta, columns = pick(self.theta, [draw]), np.flatnonzero(owners == draw)
-            curves, others = np.split(self._curves(theta, anchors, X, len(columns), stream), [len(usable)])
+            curves, others = np.split(self.curves(theta, anchors, X, len(columns), stream), [len(usable)])
             if len(lacking):
                 donors = stream.integers(DONORS, size=(1, len(lacking), len(columns)))
                 curves[lacking] = np.take_along_axis(others.reshape(DONORS, len(lacking), -1), donors, 0)[0]
@@ -165,7 +167,7 @@ class Predictor:
             thread_map(fill, zip(draws, rng.spawn(len(draws))), self.cores)
         return result
 
-    def _curves(
+    def curves(
         self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw at the anchors that carry the uncertainty, then at every row given those."""

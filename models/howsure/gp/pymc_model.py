@@ -93,6 +93,9 @@ def _latent(parts: _Parts, observation: Latent) -> Any:
 
 
 def _marginal(parts: _Parts, observation: Gaussian, fast: bool) -> Any:
+    parts.variables |= observation.pymc_hidden(parts.variables)
+    fast = fast and not observation.hidden
+
     def variances(X: Any) -> Any:
         """New rows, for `gp.conditional`, have no known noise."""
         known, y = (parts.known, parts.y) if X is parts.X else (0.0, None)
@@ -145,7 +148,7 @@ class _Likelihoods:
 
     def __call__(self, X: np.ndarray, y: np.ndarray, by_row: np.ndarray) -> Likelihood:
         """`by_row` has the known variances, and then `Rows.empty`."""
-        if all(map(np.array_equal, (X, y, by_row), self.training)):
+        if self.spec.sites is None and all(map(np.array_equal, (X, y, by_row), self.training)):
             return self.spec.marginal
         check_limit("rows for the exact GP", len(y))
         return Marginal(
@@ -172,5 +175,4 @@ def plain_model(spec: Spec) -> pm.Model:
 
 
 def sampler(spec: Spec, threads: int | None) -> ModelSampler:
-    latent = ("curve_rotated_", "curve") if isinstance(spec.observation, Latent) else ()
-    return ModelSampler(fast_model(spec), spec.space, spec.as_draws, latent, threads)
+    return ModelSampler(fast_model(spec), spec.space, spec.as_draws, spec.observation.hidden, threads)

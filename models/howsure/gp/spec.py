@@ -11,12 +11,14 @@ from howsure.gp.covariance import Covariance
 from howsure.gp.gaps import Donors, as_given
 from howsure.gp.inputs import Inputs
 from howsure.gp.kernels.parsing import parse
-from howsure.gp.likelihood import Marginal, combination
+from howsure.gp.likelihood import MEAN_PARAMETERS, Marginal, combination, mean_basis
+from howsure.gp.mixtures import Normals
 from howsure.gp.observations.base import Observation
-from howsure.gp.observations.latent import Latent
 from howsure.gp.rows import Rows
 from howsure.gp.solvers.exact import Problem, Solver
+from howsure.gp.solvers.frozen import Frozen
 from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.sites import Sites
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
 from howsure.inference.space import Parameter, Space, Theta, count_of, pick
@@ -46,6 +48,8 @@ class Spec:
     approximation: Compression | Tiles | None = None
     accuracy: Accuracy | None = None
     steps: tuple[Step, ...] = ()
+    sites: Sites | Frozen | None = None  # what stands in for the rows' own likelihood
+    site_error: float | None = None  # the sd, over the posterior, of the error that they make in its log density
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -72,6 +76,16 @@ class Spec:
     def space(self) -> Space:
         return Space(self.parameters)
 
+    @property
+    def mean_parameters(self) -> list[Parameter]:
+        return [p for p in self.parameters if p.name in MEAN_PARAMETERS]
+
+    @cached_property
+    def noise_parameters(self) -> list[Parameter]:
+        """The observation model's own."""
+        names = {p.name for p in self.observation.parameters(1.0, [p.name for p in self.parameters])}
+        return [p for p in self.parameters if p.name in names]
+
     def mean_features(self, X: np.ndarray) -> np.ndarray:
         """H, as (coefficients, rows)."""
         if self.mean == "zero":
@@ -83,11 +97,20 @@ class Spec:
         form = self.observation.typical_form(rows)
         offset = 0.0 if self.mean == "zero" else float(form.targets.mean())
         centred = replace(form, targets=form.targets - offset)
-        return Problem(self.covariance, self.observation, rows, centred, offset, self.mean_features(rows.X))
+        return Problem(
+            self.covariance,
+            self.observation,
+            rows,
+            centred,
+            offset,
+            self.mean_features(rows.X),
+            mean_basis(self.mean_parameters, offset),
+        )
 
     @cached_property
     def exact(self) -> Solver:
-        return self.problem_for(self.rows).solver()
+        problem = self.problem_for(self.rows)
+        return problem.solver() if self.sites is None else self.sites.solver(problem)
 
     @cached_property
     def solver(self) -> Solver:
@@ -109,8 +132,13 @@ class Spec:
 
     def log_likelihood(self, theta: Theta, cores: int | None) -> np.ndarray:
         """Of all rows, for each draw: given its curve if it has one, and otherwise with the curve integrated out."""
-        if isinstance(self.observation, Latent):
-            return self.observation.distribution(theta, theta["curve"]).logpdf(self.rows.y).sum(axis=1)
+        if "curve" in theta:
+            curve = Normals(theta["curve"], np.zeros_like(theta["curve"]))
+            return (
+                self.observation.predictive(theta, curve, self.rows, self.noise(theta))
+                .log_densities(self.rows.y)
+                .sum(1)
+            )
         batches = [pick(theta, part) for part in chunks(count_of(theta), BATCH_CELLS / self.marginal.cells)]
         return np.concatenate(thread_map(self.marginal.values, batches, cores))
 

@@ -22,6 +22,8 @@ from howsure.inference.pieces import Piece, family_pieces
 from howsure.inference.space import Parameter, Space, Theta, as_theta
 from howsure.inference.target import Likelihood
 
+_LATENT_ACCEPT = 0.9  # a variable for each row makes funnels
+
 
 def declare(name: str, priors: Sequence[Any], dims: Sequence[str]) -> Any:
     """A variable in the open model whose last dim has one prior or fixed value per element."""
@@ -126,6 +128,9 @@ class ModelSampler:
         z = space.split(space.centre + space.scale * space.unconstrain(as_theta(draws.subset(1))))
         by_variable = {name: values[0] for name, values in z.items()}
         by_variable |= {piece.name: z[p.name][0, piece.positions] for p in space.parameters for piece in p.pieces()}
+        for name, values in draws.latent.items():
+            is_positive = self.model.rvs_to_transforms.get(self.model[name]) is not None
+            by_variable[name] = np.log(values[0, 0]) if is_positive else values[0, 0]
         return np.concatenate([by_variable[variable.name] for variable in self.model.free_RVs])
 
     def sample(self, settings: Settings, start: Callable[[np.random.Generator], Draws] | None = None) -> Draws:
@@ -140,6 +145,8 @@ class ModelSampler:
         if start is None:
             return run_nuts(compiled, settings, finish, self.threads)
         compiled = replace(compiled, initial_point_func=lambda seed: self._flat(start(np.random.default_rng(seed))))
+        if self.latent:
+            return run_nuts(compiled, settings, finish, self.threads, accept=_LATENT_ACCEPT)
         # Length scales and the amplitude are correlated, which a diagonal mass matrix cannot follow.
         return run_nuts(compiled, settings, finish, self.threads, STARTED_TUNE, adaptation="low_rank")
 

@@ -95,6 +95,7 @@ def _gaussian_process(record: Record, state: Plain) -> Plain:
         ],
         "observation": {"name": "normal", "transform": None, "noise_terms": [], "gap_inputs": []},
         "fills_gaps": False,
+        "sites": None,
         "choices": [],
         "options": record.specification["options"] | {"textbook": True, "bounds": None},
         "parameters": _parameters(state["parameters"]),

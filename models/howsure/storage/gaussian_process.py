@@ -13,7 +13,9 @@ from howsure.gp.kernels.base import Kernel
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.rows import Rows
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
+from howsure.gp.solvers.frozen import Frozen
 from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.sites import Sites
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
 from howsure.gp.spec import Spec, Step
@@ -52,6 +54,7 @@ _COMPRESSION = Words(
     counts="rows_per_variance",
     residual_grams="residual_products",
 )
+_FROZEN = Words(targets="targets", variances="variances", shortfalls="log_density_shortfalls")
 _STEP = Words(name="step", gain="gain", kept="kept")
 _BOX = Words(corners="corner", widths="width", orders="orders")
 
@@ -102,6 +105,26 @@ def _read_solver(record: Record, plain: Plain) -> Compression | Tiles:
     return Compression(basis, plain["reference_variance"], **_COMPRESSION.read(arrays))
 
 
+def _write_sites(record: Record, spec: Spec) -> Plain | None:
+    if spec.sites is None:
+        return None
+    if isinstance(spec.sites, Frozen):
+        record.put("sites/", _FROZEN.write(spec.sites))
+        return {"kind": "frozen", "error": spec.site_error}
+    record.put("sites/", {"cavity_gaps": spec.sites.gaps, "cavity_variances": spec.sites.variances})
+    return {"kind": "renewed", "error": spec.site_error}
+
+
+def _read_sites(record: Record, plain: Plain | None, rows: Rows) -> tuple[Sites | Frozen | None, float | None]:
+    if plain is None:
+        return None, None
+    arrays = record.under("sites/")
+    require(all(values.shape == rows.y.shape for values in arrays.values()), "its sites do not match its rows")
+    if plain["kind"] == "frozen":
+        return Frozen(**_FROZEN.read(arrays)), plain["error"]
+    return Sites(arrays["cavity_gaps"], arrays["cavity_variances"]), plain["error"]
+
+
 def write(record: Record, fit: GaussianProcess) -> Plain:
     spec = fit.spec_
     record.arrays |= _ROWS.write(spec.rows) | {"rows_left_out": spec.skipped}
@@ -113,6 +136,7 @@ def write(record: Record, fit: GaussianProcess) -> Plain:
         "fills_gaps": spec.fills_gaps,
         "parameters": write_parameters(spec.parameters),
         "solver": _write_solver(record, spec),
+        "sites": _write_sites(record, spec),
         "choices": list(map(_STEP.write, spec.steps)),
     }
 
@@ -144,4 +168,5 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
         approximation,
         accuracy,
         steps,
+        *_read_sites(record, plain["sites"], rows),
     )

@@ -1,4 +1,4 @@
-"""Observation models without a Gaussian form. PyMC samples the curve at every training row."""
+"""Observation models without a Gaussian form. Their PyMC model has the curve at every training row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,21 +7,20 @@ import numpy as np
 from scipy.special import ndtri
 
 from howsure.core.arithmetic import log_sum_exp
-from howsure.gp.mixtures import Mixture, Normals
+from howsure.gp.mixtures import Mixture, Normals, hermite
 from howsure.gp.observations.base import Form, Observation
 from howsure.gp.rows import Rows
 from howsure.inference.space import Theta
 
 JITTER = 1e-6  # of the typical targets' variance, added to the curve's so that its covariance can be factorised
 # Gauss-Hermite points over the curve's value. They resolve noise down to about a third of the curve's sd.
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
-_NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+_NODES, _NODE_WEIGHTS = hermite(32)
 
 
 class Latent(Observation):
     """A subclass gives `parameters`, `distribution` and `pymc_likelihood`."""
 
-    varies = True
+    varies, hidden = True, ("curve_rotated_", "curve")
 
     def distribution(self, theta: Theta, curve: np.ndarray) -> Any:
         """SciPy's frozen distribution of the target at (..., draws, rows) values of the curve."""

@@ -1,9 +1,9 @@
 """Normal noise, on the target or on a transform of it, of one size or varying with the inputs."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from howsure.core.errors import InputError
 from howsure.core.priors import Prior, log_normal
 from howsure.core.words import Words
 from howsure.gp.mixtures import Mixture, Normals
-from howsure.gp.observations.base import Form, Gaussian
+from howsure.gp.observations.base import Form, Gaussian, Tilted
 from howsure.gp.observations.gap_noise import gap_parameters, gap_slopes, gap_variances
 from howsure.gp.observations.noise_shape import NoiseTerm, weights_parameter
+from howsure.gp.observations.scale_mixtures import mixed
 from howsure.gp.observations.transformed import Transformed
 from howsure.gp.observations.transforms import TRANSFORMS, BoxCox, Transform
 from howsure.gp.rows import Rows
@@ -41,6 +42,7 @@ class Normal(Gaussian):
     """Known noise is stated in the user's units, and is carried to the curve's scale by the transform's slope."""
 
     name = "normal"
+    noise_words: ClassVar[str] = "Normal noise"
 
     transform: Transform | None = None
     noise_terms: tuple[NoiseTerm, ...] = ()
@@ -53,7 +55,7 @@ class Normal(Gaussian):
 
     @property
     def words(self) -> str:
-        noise = "Normal noise that varies with the inputs" if self.noise_terms else "Normal noise"
+        noise = f"{self.noise_words} that varies with the inputs" if self.noise_terms else self.noise_words
         return f"{noise}, on {self.transform.words} of the target" if self.transform else noise
 
     @property
@@ -110,30 +112,43 @@ class Normal(Gaussian):
     def _features(self, X: np.ndarray) -> np.ndarray:
         return np.array([term.at(X) for term in self.noise_terms])
 
-    def _growth(self, theta: Theta, X: np.ndarray) -> np.ndarray | float:
+    def _growth(self, theta: Theta, features: np.ndarray) -> np.ndarray | float:
         """Each row's noise variance over the typical one."""
-        return np.exp(2 * theta["noise_weight"] @ self._features(X)) if self.noise_terms else 1.0
+        return np.exp(2 * theta["noise_weight"] @ features) if self.noise_terms else 1.0
 
-    def form(self, theta: Theta, rows: Rows) -> Form:
-        power, typical = self._power(theta), self.noise_variance(theta)[:, None]
-        own, growth = self._form_at(power, rows), self._growth(theta, rows.X)
+    def rough_form(self, theta: Theta, rows: Rows) -> Form:
+        power, typical, features = self._power(theta), self.noise_variance(theta)[:, None], self._features(rows.X)
+        own, growth = self._form_at(power, rows), self._growth(theta, features)
 
         def pullback(by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
-            result = gap_slopes(theta, rows, by_variances)
+            by_typical = by_variances * np.ravel(growth)
+            result = {name: by_typical.sum() * slope for name, slope in self.noise_slopes(theta).items()}
             if self.noise_terms:
-                by_typical = by_variances @ (np.ravel(growth) - 1)
-                result |= {name: by_typical * slope for name, slope in self.noise_slopes(theta).items()}
-                result["noise_weight"] = self._features(rows.X) @ (2 * by_variances * np.ravel(typical * growth))
+                result["noise_weight"] = 2 * typical[0] * (features @ by_typical)
             if isinstance(self.transform, BoxCox) and self._samples_power:
                 by_log_slope = 1 + 2 * by_variances * own.variances[0]
-                result["power"] = self.transform.by_power(
-                    rows.y, power
-                ) @ by_targets + by_log_slope @ self.transform.log_ratio(rows.y)
-            return result
+                by_power = self.transform.by_power(rows.y, power) @ by_targets
+                result["power"] = by_power + by_log_slope @ self.transform.log_ratio(rows.y)
+            return result | gap_slopes(theta, rows, by_variances)
 
-        return Form(
-            own.targets, own.variances + typical * (growth - 1) + gap_variances(theta, rows), own.log_jacobian, pullback
-        )
+        variances = own.variances + typical * growth + gap_variances(theta, rows)
+        return Form(own.targets, variances, own.log_jacobian, pullback)
+
+    def form(self, theta: Theta, rows: Rows) -> Form:
+        whole = self.rough_form(theta, rows)
+
+        def pullback(by_targets: np.ndarray, by_variances: np.ndarray) -> Theta:
+            assert whole.pullback is not None
+            result = whole.pullback(by_targets, by_variances)
+            return result | {k: result[k] - by_variances.sum() * own for k, own in self.noise_slopes(theta).items()}
+
+        return Form(whole.targets, whole.variances - self.noise_variance(theta)[:, None], whole.log_jacobian, pullback)
+
+    def tilted(self, theta: Theta, rows: Rows, belief: Normals) -> Tilted:
+        whole = self.rough_form(theta, rows)
+        residuals = whole.targets - belief.means
+        found = mixed(residuals, belief.variances, whole.variances, theta.get("freedom"), whole.pullback)
+        return replace(found, log_density=found.log_density + whole.log_jacobian)
 
     def noise_variance(self, theta: Theta) -> np.ndarray:
         return theta["noise_variance"][:, 0] if "noise_variance" in theta else theta["noise"][:, 0] ** 2
@@ -141,8 +156,11 @@ class Normal(Gaussian):
     def noise_slopes(self, theta: Theta) -> Theta:
         return {"noise_variance": np.ones(1)} if "noise_variance" in theta else {"noise": 2 * theta["noise"][0]}
 
+    def _in_users_units(self, theta: Theta, belief: Mixture) -> Mixture:
+        return Transformed(belief, self.transform, self._power(theta)) if self.transform else belief
+
     def curve(self, theta: Theta, latent: Normals) -> Mixture:
-        return Transformed(latent, self.transform, self._power(theta)) if self.transform else latent
+        return self._in_users_units(theta, latent)
 
     def measurement_variance(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> np.ndarray:
         known = rows.known
@@ -152,11 +170,14 @@ class Normal(Gaussian):
                 self.transform.backward(latent.means, power), self.transform.low + margin, self.transform.high - margin
             )
             known = known * np.exp(2 * self.transform.log_slope(y, power))
-        return noise[:, None] * self._growth(theta, rows.X) + known + gap_variances(theta, rows)
+        return noise[:, None] * self._growth(theta, self._features(rows.X)) + known + gap_variances(theta, rows)
+
+    def _around(self, theta: Theta, latent: Normals, variances: np.ndarray) -> Mixture:
+        return Normals(latent.means, latent.variances + variances)
 
     def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
-        variances = latent.variances + self.measurement_variance(theta, latent, rows, noise)
-        return self.curve(theta, Normals(latent.means, variances))
+        variances = self.measurement_variance(theta, latent, rows, noise)
+        return self._in_users_units(theta, self._around(theta, latent, variances))
 
     def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
         import pytensor.tensor as pt

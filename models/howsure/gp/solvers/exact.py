@@ -34,6 +34,7 @@ class Problem:
     form: Form  # the typical one, with its targets measured from `offset`
     offset: float
     features: np.ndarray  # H
+    mean_basis: np.ndarray  # a priori, c is about mean_basis @ (1, b) with standard normal b
 
     def __getitem__(self, positions: np.ndarray) -> "Problem":
         form = Form(*(part[positions] for part in (self.form.targets, self.form.variances, self.form.log_jacobian)))
@@ -68,6 +69,11 @@ class Solver:
         self.size, self.sites = self.targets.shape[1], self.X  # the observations, and where they lie
         self.target_variance = float(np.mean(problem.form.targets**2))
         self.log_jacobian = float(problem.form.log_jacobian.sum())
+
+    @property
+    def cells(self) -> int:
+        """A measure of one evaluation's work and memory."""
+        return self.size**2
 
     # The parts that a low-rank solver replaces.
 
@@ -161,10 +167,10 @@ class Solver:
         found = self._factorise(C, theta)
 
         def pullback(moments: np.ndarray) -> Theta:
-            a = lapack.unwhiten(C, found.white)[0]
+            a = lapack.unwhiten(found.factors, found.white)[0]
             pulled = moments @ a
             W = a.T @ pulled
-            W -= lapack.invert(C)[0]
+            W -= lapack.invert(found.factors)[0]
             W *= self.upper  # one triangle at full weight stands for both at half weight
             lapack.diagonal(W)[:] /= 2
             result = signal_pullback(W)

@@ -66,6 +66,10 @@ class Compression:
         grams = np.array([[np.bincount(level, a * b) for a in residuals] for b in residuals]).T
         return cls(basis, reference, whitener, strengths, projected, levels, counts, grams)
 
+    def again(self, full: Solver, theta: Theta, cores: int | None) -> "Compression":
+        """The same basis for another form of the same rows."""
+        return self.of(self.basis, full, float(full.noise(theta)[0]), cores)
+
     def solver(self, full: Solver) -> "LowRankSolver":
         return (HilbertSolver if isinstance(self.basis, HilbertBasis) else InducingSolver)(full, self)
 

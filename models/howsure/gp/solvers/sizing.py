@@ -56,7 +56,10 @@ class Attempt:
     modes: list[Mode]
 
 
-def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> Attempt:
+def approximate(
+    full: Solver, search: Search, kind: str, settings: Settings, known: tuple[Target, list[Mode]] | None
+) -> Attempt:
+    """`known` is a like fit with the same parameters, which spares the pilot fits."""
     rng = settings.rng(Stream.SIZING)
 
     def attempt(make: Callable[[Solver], Compression | tiles.Tiles], modes: list[Mode], enlargements: int) -> Attempt:
@@ -67,7 +70,7 @@ def approximate(full: Solver, search: Search, kind: str, settings: Settings) -> 
         return Attempt(approximation, Accuracy(*errors, enlargements), target, modes)
 
     with progress("Sizing the approximation", None, settings.progressbar):
-        target, modes = _pilot(full, search, rng)
+        target, modes = known or _pilot(full, search, rng)
         for enlargements, most in enumerate(RANKS):
             anchors = _anchors(target, modes[0])
             noise = float(full.noise(anchors)[0])

@@ -61,6 +61,10 @@ class Tiles:
         outside = np.maximum(np.maximum(self.lows[tile] - X, X - self.highs[tile]), 0) * self.weights
         return np.sort(np.argsort(np.sum(outside**2, axis=1), kind="stable")[: max(NEARBY_ROWS, 2 * own)])
 
+    def again(self, full: Solver, theta: Theta, cores: int | None) -> "Tiles":
+        """For another form of the same rows."""
+        return self
+
     def solver(self, full: Solver) -> "TileSolver":
         return TileSolver(full, self)
 
