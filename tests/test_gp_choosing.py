@@ -36,7 +36,7 @@ def test_an_input_that_spans_six_powers_of_ten(tmp_path):
     np.testing.assert_allclose(load(tmp_path / "fit.nc").predict(new), [0.52, 0.2], atol=0.05)
     assert fit.suggest(3)["rate"].between(0.99e-6, 1.01).all()
     with pytest.raises(InputError, match="'rate' on a log scale"):
-        fit.refit({"rate": [0, 1, 2]}, [1, 2, 3])
+        fit.refit({"rate": [-1, 1, 2]}, [1, 2, 3])
 
 
 def test_noise_that_grows():

@@ -13,6 +13,7 @@ from howsure.core.outliers import far_cells
 from howsure.tables import frames
 
 _SMALLEST = 1e-70
+_SHIFT_QUANTILE = 0.25  # of its other values, added to an input that has zeros before its logarithm is taken
 WORKABLE_SIZE = 1e60  # the solvers square variances, which are squares already
 DAYS = {
     "year": 365.2425,
@@ -41,11 +42,11 @@ class Input:
     high: float = 1.0
     sd: float = 1.0
     distinct: int = 2
-    is_log: bool = False  # then centre, low, high and sd are of its logarithm
+    log_shift: float | None = None  # if given, centre, low, high and sd are of the logarithm of the input plus this
     has_gaps: bool = False  # among the rows that the fit is trained on
 
     @classmethod
-    def of(cls, column: pd.Series, kind: str, unit: str, is_log: bool = False) -> "Input":
+    def of(cls, column: pd.Series, kind: str, unit: str, log_shift: float | None = None) -> "Input":
         """Describe a training column."""
         empty = is_empty(column, kind)
         column, has_gaps = column[~empty] if empty.any() else column, bool(empty.any())
@@ -53,7 +54,9 @@ class Input:
             levels = sorted(frames.factorize(column)[1])
             check_limit("levels of a GP input", len(levels), f"Leave {column.name!r} out with --ignore.")
             return cls(str(column.name), "categorical", levels, distinct=len(levels), has_gaps=has_gaps)
-        result = cls(str(column.name), "date" if kind == "date" else "numeric", [], is_log=is_log, has_gaps=has_gaps)
+        result = cls(
+            str(column.name), "date" if kind == "date" else "numeric", [], log_shift=log_shift, has_gaps=has_gaps
+        )
         if kind == "date":
             dates = frames.as_dates(column)
             starts = dates.dt.is_month_start & dates.eq(dates.dt.normalize())
@@ -81,9 +84,20 @@ class Input:
         """Encoded columns. A categorical input has one per level and one for all unseen levels."""
         return len(self.levels) + 1
 
+    @property
+    def is_log(self) -> bool:
+        return self.log_shift is not None
+
     def on_its_scale(self, x: Any, math: Any = np) -> Any:
-        """On a log scale, a value of 0 or below is as far below the training values as any can be."""
-        return math.log(math.maximum(x, _SMALLEST)) if self.is_log else x
+        return math.log(math.maximum(x + self.log_shift, _SMALLEST)) if self.is_log else x
+
+    def centred(self, x: Any, math: Any = np) -> Any:
+        """From its own scale. A log scale ends one training range below the range, so that 0 is not endlessly far."""
+        return math.maximum(x - self.centre, self.low - self.extent) if self.is_log else x - self.centre
+
+    def uncentred(self, x: np.ndarray) -> np.ndarray:
+        """Back to the input's own numbers."""
+        return x + self.centre if self.log_shift is None else np.exp(x + self.centre) - self.log_shift
 
     def numbers(self, column: pd.Series) -> np.ndarray:
         found = frames.kind_of(column)
@@ -101,7 +115,7 @@ class Input:
     def encode(self, column: pd.Series) -> np.ndarray:
         """(rows, width), NaN for an empty cell. Different levels lie at distance 1."""
         if self.kind != "categorical":
-            return (self.numbers(column) - self.centre)[:, None]
+            return self.centred(self.numbers(column))[:, None]
         codes = frames.level_codes(column, self.levels)
         return np.where(codes[:, None] == frames.MISSING, np.nan, self.indicators(codes))
 
@@ -111,12 +125,11 @@ class Input:
     def decode(self, x: np.ndarray) -> Any:
         if self.kind == "categorical":
             return np.array([*self.levels, None], dtype=object)[np.where(np.isnan(x[:, 0]), -1, x.argmax(axis=1))]
-        values = x[:, 0] + self.centre
+        values = self.uncentred(x[:, 0])
         if self.kind == "numeric":  # centring has cost the last digits, which a whole number must get back
             slack = 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre))
-            if self.is_log:
-                values = np.exp(values)
-                slack = (slack + 1e-15) * values
+            if self.log_shift is not None:
+                slack = (slack + 1e-15) * (values + self.log_shift)
             whole = values.round()
             return np.where(np.abs(values - whole) < slack, whole, values) + 0.0
         if not self.monthly:
@@ -158,8 +171,7 @@ class Inputs:
         """One column for each input, as PyMC gets it: numbers in the user's units, and labels by their position."""
         columns = []
         for item, place in zip(self.items, self.places):
-            own = X[:, place].argmax(axis=1) if item.levels else X[:, place.start] + item.centre
-            columns.append(np.exp(own) if item.is_log else own)
+            columns.append(X[:, place].argmax(axis=1) if item.levels else item.uncentred(X[:, place.start]))
         return np.column_stack(columns).astype(float)
 
     def from_numbers(self, numbers: Any, math: Any = np) -> Any:
@@ -168,18 +180,19 @@ class Inputs:
         for j, item in enumerate(self.items):
             own = numbers[:, j, None]
             is_level = math.abs(own - np.arange(item.width)) < 0.5
-            columns.append(is_level / np.sqrt(2) if item.levels else item.on_its_scale(own, math) - item.centre)
+            columns.append(is_level / np.sqrt(2) if item.levels else item.centred(item.on_its_scale(own, math), math))
         return math.concatenate(columns, axis=1)
 
     def on_log_scale(self, X: np.ndarray, names: Collection[str]) -> tuple["Inputs", np.ndarray]:
-        """With some positive inputs replaced by their logarithms, and the training rows encoded so."""
+        """With some inputs that are never negative replaced by their logarithms, and the training rows encoded so."""
         items, X = list(self.items), X.copy() if names else X
         for j, (item, place) in enumerate(zip(self.items, self.places)):
             if item.name in names:
                 column = pd.Series(item.decode(X[:, place]), name=item.name)
-                if column.min() <= 0:
+                if column.min() < 0:
                     raise InputError(f"This model has {item.name!r} on a log scale, but it has {column.min():g}.")
-                items[j] = replace(Input.of(column, "number", "", is_log=True), has_gaps=item.has_gaps)
+                shift = float(column[column > 0].quantile(_SHIFT_QUANTILE)) if column.min() == 0 else 0.0
+                items[j] = replace(Input.of(column, "number", "", shift), has_gaps=item.has_gaps)
                 X[:, place] = items[j].encode(column)
         return Inputs(items), X
 

@@ -16,11 +16,11 @@ _SHORTLIST, _REFERENCE = 512, 256  # points to choose from, and points over whic
 
 def _on_its_grid(item: Input, values: np.ndarray, training: np.ndarray) -> np.ndarray:
     """Whole numbers, days or months, if the training values are."""
-    step, back = item.natural_step, np.exp if item.is_log else np.positive
-    counts = back(training + item.centre) / step
+    step = item.natural_step
+    counts = item.uncentred(training) / step
     if np.abs(counts - counts.round()).max() > 1e-6:
         return values
-    return item.on_its_scale(np.round(back(values + item.centre) / step) * step) - item.centre
+    return item.centred(item.on_its_scale(np.round(item.uncentred(values) / step) * step))
 
 
 def spread_points(spec: Spec, rng: np.random.Generator) -> Rows:

@@ -90,8 +90,7 @@ def _gaussian_process(record: Record, state: Plain) -> Plain:
     return _renamed(state, "kernel", "mean") | {
         "model": "Gaussian process",
         "inputs": [
-            _renamed(item, *kept, **names) | {"log_scale": False, "has_gaps": False}
-            for item in state["inputs"]["items"]
+            _renamed(item, *kept, **names) | {"log_shift": None, "has_gaps": False} for item in state["inputs"]["items"]
         ],
         "observation": {"name": "normal", "transform": None, "noise_terms": [], "gap_inputs": []},
         "fills_gaps": False,

@@ -33,7 +33,7 @@ _INPUT = Words(
     high="high",
     sd="sd",
     distinct="distinct_values",
-    is_log="log_scale",
+    log_shift="log_shift",
     has_gaps="has_gaps",
 )
 _ROWS = Words(X="inputs", y="target", known="known_variance", empty="filled_cells")
