@@ -1,158 +1,97 @@
-"""Start from the textbook GP, and amend it where the data clearly ask.
+"""Start from the textbook GP, and amend it where the data clearly ask."""
 
-Each amendment is scored by Laplace's approximation to its log evidence, which charges for every added parameter.
-"""
-
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from howsure.core.outliers import far_cells
-from howsure.core.parallel import one_blas_thread, progress
+from howsure.core.parallel import one_blas_thread, progress, thread_map
 from howsure.core.settings import Settings
-from howsure.gp.design import NOISY_LEVELS, Design
-from howsure.gp.loo import held_out
-from howsure.gp.prediction import Predictor
-from howsure.gp.search import search, searched_space, with_mean
-from howsure.gp.spec import Spec, Step
+from howsure.gp.amendments import LADDER, Rung, may_be_counts, tails
+from howsure.gp.design import Design
+from howsure.gp.fitting import is_large
+from howsure.gp.judging import Candidate, Judge
+from howsure.gp.observations import OBSERVATIONS
+from howsure.gp.spec import Step
 from howsure.gp.training import Training
-from howsure.inference.modes import laplace
-from howsure.inference.space import Space, Theta
+from howsure.inference.space import Theta
 
-CLEAR = 2.0  # nats: an amendment must make the data about seven times as probable
+CLEAR = 3.0  # nats: together, the amendments must make the data twenty times as probable
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
-_MOST_ROWS = 400  # that the choice is made on
-_SKEWED, _WIDE = 1.0, 8.0  # an input is tried on a log scale with this skew, and this ratio of its largest to its least
-_NOISY_INPUTS = 2  # each costs the sampler a parameter or more
-_FEW_INPUTS = 2  # up to this many, a second length scale can be told from noise
+_MISLED = 10.0  # if heavy tails gain this much, a few wild rows may have asked for the other amendments
+_THREADED_ROWS = 150
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Choice:
     design: Design
-    spec: Spec
-    mode: Theta
-    score: float
+    steps: tuple[Step, ...] = ()
+    mode: Theta | None = None
 
 
-class _Judge:
-    """Fits designs to the same rows. Neither the table's order nor the seed can change a score."""
+@dataclass(frozen=True)
+class _Path:
+    """A model, and how it was reached."""
 
-    def __init__(self, data: Training, settings: Settings) -> None:
-        rows = data.rows
-        order = np.lexsort((*rows.X.T, rows.y))
-        some = order[np.unique(np.linspace(0, len(order) - 1, _MOST_ROWS).round().astype(int))]
-        self.data = replace(data, rows=rows[some])
-        self.settings = Settings(cores=settings.cores, progressbar=False)
+    end: Candidate
+    gain: float = 0.0  # over the model that the user stated
+    hurdles: float = 0.0
+    steps: tuple[Step, ...] = ()
 
-    def fit(self, design: Design, near: Candidate | None = None) -> Candidate:
-        spec = design.spec(self.data, None, keep_priors=True)
-        target, modes = search(
-            spec, self.settings, spec.exact, None if near is None else _starts(spec, near, searched_space(spec))
-        )
-        best = laplace(target, modes[0])
-        mode = with_mean(target, best.point)
-        return Candidate(design, spec, mode, best.log_mass + target.space.log_normaliser)
+    @property
+    def worth(self) -> float:
+        return self.gain - self.hurdles
 
 
-def _starts(spec: Spec, near: Candidate, space: Space) -> np.ndarray:
-    """The priors' centre with the parameters that `near` also has, and the same with everything that is new shorter."""
-    known = {
-        name.removeprefix(f"{near.spec.covariance.factors[0].name}_"): values for name, values in near.mode.items()
-    }
-    first = spec.covariance.factors[0].prefix
-    theta, is_new = space.constrain(np.zeros((1, space.size))), {}
-    for name, centre in theta.items():
-        old = known.get(name.removeprefix(first))
-        if name.endswith("lengthscale") and spec.inputs != near.spec.inputs:
-            old = None
-        is_new[name] = np.full(centre.shape, old is None or old.shape != centre.shape)
-        theta[name] = centre if old is None or is_new[name].any() else old
-    start = space.unconstrain(theta)
-    shorter = space.join(is_new) & np.char.count(space.names, "lengthscale").astype(bool)
-    return np.vstack([start, np.where(shorter, -1.5, start)]) if shorter.any() else start
+@dataclass
+class _Climber:
+    judge: Judge
+    left_open: set[str]
+    least_hurdle: float
+
+    def step(self, path: _Path, rung: Rung, from_afar: bool = False) -> _Path:
+        now, judge = path.end, self.judge
+        amendments = list(rung(now, judge.table, self.left_open))
+        threads = judge.settings.cores if len(judge.data.rows) > _THREADED_ROWS else 1
+        found = thread_map(lambda each: judge.fit(each.design, None if from_afar else now), amendments, threads)
+        tried = [
+            _Path(end, path.gain + end.score - now.score, path.hurdles + max(each.hurdle, self.least_hurdle))
+            for each, end in zip(amendments, found)
+        ]
+        best = max([path, *tried], key=lambda each: each.worth)
+        steps = (Step(each.name, own.gain, own is best) for each, own in zip(amendments, tried))
+        return replace(best, steps=(*path.steps, *steps))
+
+    def ladder(self, path: _Path) -> _Path:
+        for rung in LADDER:
+            path = self.step(path, rung)
+        return path
+
+    def best(self, design: Design) -> _Path:
+        start = _Path(self.judge.fit(design))
+        light = self.ladder(start)
+        if any(tails(light.end, self.judge.table, self.left_open)) and self.judge.add_wild_rows(light.end):
+            start, end = _Path(self.judge.fit(design)), self.judge.fit(light.end.design, light.end)
+            light = replace(light, end=end, gain=end.score - start.end.score)
+        heavy = self.step(light, tails)
+        if heavy.gain > light.gain + _MISLED:
+            return max(heavy, self.ladder(self.step(start, tails, from_afar=True)), key=lambda each: each.worth)
+        return heavy
 
 
-type Amendments = Iterator[tuple[str, Design]]
+def choose(data: Training, design: Design, left_open: set[str], approximation: str, settings: Settings) -> Choice:
+    def needs_power(design: Design) -> bool:
+        """A large table's solver needs targets that stay as they are."""
+        has_sites = OBSERVATIONS[design.observation].has_sites
+        is_free = design.transform == "box-cox" and design.power is None
+        return is_free and is_large(len(data.rows), has_sites, approximation, settings)
 
-
-def _transforms(now: Candidate, data: Training) -> Amendments:
-    if data.rows.y.min() >= 0 and len(np.unique(data.rows.y)) > 2:
-        yield "a Box-Cox transform of the target", replace(now.design, transform="box-cox")
-
-
-def _log_inputs(now: Candidate, data: Training) -> Amendments:
-    names = []
-    for item, place in zip(data.inputs.items, data.inputs.places):
-        x = item.decode(data.rows.X[:, place]) if item.kind == "numeric" else np.zeros(1)
-        x = x[~np.isnan(x)]
-        if (
-            x.min() > 0
-            and (x := x[~far_cells(x)]).max() > _WIDE * x.min()
-            and np.mean((x - x.mean()) ** 3) > _SKEWED * x.std() ** 3
-        ):
-            names.append(item.name)
-    if names:
-        yield f"a log scale for {', '.join(names)}", replace(now.design, log_inputs=tuple(names))
-
-
-def _roughness(now: Candidate, data: Training) -> Amendments:
-    yield "a rougher curve (matern52)", replace(now.design, kernel="matern52")
-    yield "a much rougher curve (matern32)", replace(now.design, kernel="matern32")
-
-
-def _further_terms(now: Candidate, data: Training) -> Amendments:
-    yield "a linear term", replace(now.design, kernel=f"{now.design.kernel} + linear")
-    if len(data.inputs.items) <= _FEW_INPUTS and data.inputs.measured:
-        yield "a second length scale", replace(now.design, kernel=f"{now.design.kernel} + rbf(name='detail')")
-
-
-def _noise(now: Candidate, data: Training) -> Amendments:
-    """With the inputs along which the held-out residuals' size changes most."""
-    spec = now.spec
-    belief = held_out(Predictor(spec, now.mode, 1), np.arange(len(spec.rows)))
-    sizes = np.abs(belief.pit(spec.rows.y) - 0.5)
-    strengths = {}
-    for item, place in zip(spec.inputs.items, spec.inputs.places):
-        if len(item.levels) <= NOISY_LEVELS:
-            features = np.c_[np.ones(len(sizes)), spec.rows.X[:, place] / item.sd]
-            explained = np.var(features @ np.linalg.lstsq(features, sizes)[0]) / max(sizes.var(), 1e-300)
-            strengths[item.name] = len(sizes) * explained - 2 * max(len(item.levels) - 1, 1)
-    ranked = sorted(strengths, key=strengths.__getitem__, reverse=True)
-    for count in range(1, min(_NOISY_INPUTS, len(ranked)) + 1):
-        yield (
-            f"noise that varies with {' and '.join(ranked[:count])}",
-            replace(now.design, noisy_inputs=tuple(ranked[:count])),
-        )
-
-
-# In the order in which they are tried, each with the option that must be open. Of one function's, the best is kept.
-_STEPS: list[tuple[str, Callable[[Candidate, Training], Amendments]]] = [
-    ("transform", _transforms),
-    ("kernel", _log_inputs),
-    ("varying_noise", _noise),
-    ("kernel", _roughness),
-    ("kernel", _further_terms),
-]
-
-
-def choose(
-    data: Training, design: Design, left_open: set[str], settings: Settings, is_large: bool
-) -> tuple[Design, tuple[Step, ...]]:
-    """A large table's solver needs a form without parameters: there the power is fixed, and the noise is even."""
-    needs_power = is_large and design.transform == "box-cox" and design.power is None
-    if len(data.rows) < LEAST_ROWS or not (left_open or needs_power):
-        return design, ()
+    left_open = left_open if len(data.rows) >= LEAST_ROWS else set()
+    if not (left_open or needs_power(design)):
+        return Choice(design)
     with one_blas_thread(), progress("Choosing the model", None, settings.progressbar):
-        judge, steps = _Judge(data, settings), []
-        now = judge.fit(design)
-        for option, amendments in _STEPS:
-            tried = {name: judge.fit(each, now) for name, each in amendments(now, data)} if option in left_open else {}
-            best = max(tried.values(), key=lambda each: each.score, default=now)
-            is_clear = best.score > now.score + CLEAR
-            steps += [Step(name, each.score - now.score, is_clear and each is best) for name, each in tried.items()]
-            now = best if is_clear else now
-    if is_large and "power" in now.mode:
-        return replace(now.design, power=now.mode["power"].item()), tuple(steps)
-    return now.design, tuple(steps)
+        judge = Judge(data, settings.cores, "observation" in left_open and may_be_counts(data))
+        # On a large table every amendment costs much time, so each must be clear by itself.
+        least_hurdle = CLEAR if is_large(len(data.rows), True, "auto", Settings()) else -CLEAR
+        path = _Climber(judge, left_open, least_hurdle).best(design)
+    if left_open and path.gain < CLEAR and path.end.design.observation != "count" and not needs_power(design):
+        return Choice(design, tuple(replace(step, kept=False) for step in path.steps))
+    design, mode = path.end.design, path.end.mode
+    return Choice(replace(design, power=mode["power"].item()) if needs_power(design) else design, path.steps, mode)

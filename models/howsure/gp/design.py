@@ -21,7 +21,7 @@ from howsure.gp.spec import MEANS, Spec
 from howsure.gp.training import Training
 
 AUTO = "auto"
-MODEL_OPTIONS = {"kernel", "mean", "textbook", "observation", "transform", "bounds", "varying_noise", "priors"}
+_MODEL_OPTIONS = {"kernel", "mean", "textbook", "observation", "transform", "bounds", "varying_noise", "priors"}
 NOISY_LEVELS = 12  # an input with more levels than this gets no noise of its own for each
 
 
@@ -139,3 +139,8 @@ def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
     if options["approximation"] in ("hsgp", "inducing"):  # the user has asked for a solver that serves the RBF as it is
         left_open -= {"kernel"}
     return replace(design, fills_gaps=True), left_open
+
+
+def design_after(spec: Spec, options: Mapping[str, Any], changes: Mapping[str, Any]) -> tuple[Design, set[str]]:
+    """For a refit: the spec's own design, unless the changes to the options are to the model."""
+    return stated_design({**options, **changes}) if changes.keys() & _MODEL_OPTIONS else (Design.of(spec), set())

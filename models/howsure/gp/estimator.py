@@ -19,8 +19,8 @@ from howsure.core.streams import Stream
 from howsure.fit import Fit, describe_table, split_target
 from howsure.gp import suggest
 from howsure.gp.choosing import choose
-from howsure.gp.design import MODEL_OPTIONS, Design, stated_design
-from howsure.gp.fitting import APPROXIMATIONS, fit_spec, is_large
+from howsure.gp.design import Design, design_after, stated_design
+from howsure.gp.fitting import APPROXIMATIONS, fit_spec
 from howsure.gp.gaps import as_given
 from howsure.gp.hidden import deferred_hidden
 from howsure.gp.inputs import DAYS
@@ -28,7 +28,6 @@ from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.loo import Conditionals
 from howsure.gp.model_data import rows_data
-from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
@@ -208,15 +207,9 @@ class GaussianProcess(RegressorMixin, Fit):
             parse(design.kernel), design.mean, self.known_noise, self.categorical, self.time_unit, design.fills_gaps
         )
         data = prepare(describe_table(X, frame, target), frame, target, columns)
-        design, steps = choose(
-            data,
-            design,
-            left_open,
-            settings,
-            is_large(len(data.rows), OBSERVATIONS[design.observation].has_sites, self.approximation, settings),
-        )
-        spec = replace(design.spec(data, self.priors, settings.method != "mle"), steps=steps)
-        self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings))
+        choice = choose(data, design, left_open, self.approximation, settings)
+        spec = replace(choice.design.spec(data, self.priors, settings.method != "mle"), steps=choice.steps)
+        self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings, choice.mode))
         self._warn_unless_converged()
         return self
 
@@ -619,13 +612,9 @@ class GaussianProcess(RegressorMixin, Fit):
         """
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         categorical = [name for name, kind in self.table_.kinds.items() if kind == "categorical"]
-        return self._copy(categorical=categorical, **changes)._fit(frame, y, *self._design_after(changes))
-
-    def _design_after(self, changes: Mapping[str, Any]) -> tuple[Design, set[str]]:
-        """This fit's own, unless the changes are to the model."""
-        if changes.keys() & MODEL_OPTIONS:
-            return stated_design(self.get_params() | dict(changes))
-        return Design.of(self.spec_), set()
+        return self._copy(categorical=categorical, **changes)._fit(
+            frame, y, *design_after(self.spec_, self.get_params(), changes)
+        )
 
     def with_method(self, method: str, **changes: Any) -> Self:
         """The same model on the same rows, by another method.

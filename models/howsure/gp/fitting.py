@@ -46,7 +46,9 @@ def is_large(rows: int, has_sites: bool, approximation: str, settings: Settings)
     return approximation != "auto" or rows > (SITE_ROWS if has_sites else EXACT_ROWS["sample"])
 
 
-def _solve(approximation: str, settings: Settings, spec: Spec, like: Summit | None) -> Summit:
+def _solve(
+    approximation: str, settings: Settings, spec: Spec, like: Summit | None, hint: Theta | None = None
+) -> Summit:
     """For a spec without sites that follow the parameters. `like` is a fit to the same rows, to start from."""
     space, most = searched_space(spec), EXACT_ROWS[settings.method if spec.space.size else "fixed"]
     start = like and carried(like.best, space)
@@ -57,7 +59,7 @@ def _solve(approximation: str, settings: Settings, spec: Spec, like: Summit | No
     ):
         check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
         with progress("Searching for modes", None, settings.progressbar):
-            return Summit(spec, *search(spec, settings, spec.exact, start))
+            return Summit(spec, *search(spec, settings, spec.exact, start, hint))
     known = None
     if like is not None and like.spec.approximation is not None:
         again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
@@ -75,7 +77,7 @@ def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta 
         if observation.varies and is_large(len(spec.rows), observation.has_sites, approximation, settings):
             return freezing.freeze(spec, settings, partial(_solve, approximation, settings))
         if not observation.has_sites:
-            return _solve(approximation, settings, spec, None)
+            return _solve(approximation, settings, spec, None, hint)
         check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
         with progress("Searching for modes", None, settings.progressbar):
             return settling.settle_from_afar(spec, settings, hint)

@@ -51,12 +51,16 @@ def target_of(spec: Spec, settings: Settings, solver: Solver) -> Target:
     return replace(target, roughness=_SITE_ROUGHNESS) if isinstance(solver, SiteSolver) else target
 
 
-def search(spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray | None) -> tuple[Target, list[Mode]]:
+def search(
+    spec: Spec, settings: Settings, solver: Solver, starts: np.ndarray | None, hint: Theta | None = None
+) -> tuple[Target, list[Mode]]:
+    """Without `starts`, from the usual ones and the hint."""
     target = target_of(spec, settings, solver)
     if not target.space.size:
         return target, [Mode(np.empty(0), float(target.values(np.empty((1, 0)))[0]), np.empty(0, dtype=bool))]
     if starts is None:
         starts = starting_points(target, spec.covariance, solver.X, solver.targets[0], settings.rng(Stream.STARTS))
+        starts = np.vstack([starts, carried(hint, target.space)]) if hint else starts
     return target, find_modes(target, starts)
 
 

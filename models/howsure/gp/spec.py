@@ -28,7 +28,7 @@ MEANS = ("zero", "constant", "linear")
 
 @dataclass(frozen=True)
 class Step:
-    """An amendment that was tried, and how much it raised the log evidence of the model as it then stood."""
+    """An amendment that was tried on top of those kept before it, and their gain in log evidence together."""
 
     name: str
     gain: float

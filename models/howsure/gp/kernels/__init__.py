@@ -1,6 +1,6 @@
 """The kernels that an expression can name."""
 
-from howsure.gp.kernels import linear, matern, periodic, rational_quadratic, rbf
+from howsure.gp.kernels import additive, linear, matern, periodic, rational_quadratic, rbf
 from howsure.gp.kernels.base import Leaf
 
 KERNELS: dict[str, type[Leaf]] = {
@@ -12,4 +12,5 @@ KERNELS: dict[str, type[Leaf]] = {
     "rational_quadratic": rational_quadratic.RationalQuadratic,
     "rq": rational_quadratic.RationalQuadratic,
     "linear": linear.Linear,
+    "additive": additive.Additive,
 }

@@ -1,0 +1,95 @@
+"""Score a design by Laplace's approximation to its log evidence, which charges for every added parameter."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from howsure.core.arithmetic import some_positions
+from howsure.core.settings import Settings
+from howsure.core.streams import Stream
+from howsure.gp.design import Design
+from howsure.gp.loo import held_out
+from howsure.gp.mixtures import Mixture
+from howsure.gp.prediction import Predictor
+from howsure.gp.search import Summit, carried, search, searched_space
+from howsure.gp.settling import settle, settle_from_afar
+from howsure.gp.spec import Spec
+from howsure.gp.training import Training
+from howsure.inference.modes import laplace
+from howsure.inference.space import Theta
+
+MOST_ROWS = 400  # that the choice is made on
+_SEARCHED_ROWS, _MOST_WILD, _WILD = 50_000, 3, 1e-10  # a row this far in a tail is not there by chance
+_SHORTER = -1.5  # prior sds
+
+
+@dataclass(frozen=True)
+class Candidate:
+    design: Design
+    spec: Spec
+    mode: Theta
+    score: float
+
+    def held_out(self) -> Mixture:
+        return held_out(Predictor(self.spec, self.mode, 1), np.arange(len(self.spec.rows)))
+
+
+class Judge:
+    """Fits designs to the same rows. Neither the table's order nor the seed can change a score."""
+
+    def __init__(self, data: Training, cores: int | None, is_whole: bool) -> None:
+        """`is_whole` scores a continuous model by its chance of rounding to each target, as a count model is scored."""
+        self.table, self.is_whole, self.settings = data, is_whole, Settings(cores=cores, progressbar=False)
+        self._order = np.lexsort((*data.rows.X.T, data.rows.y))
+        self._take(self._order[np.unique(((np.arange(MOST_ROWS) + 0.5) * len(data.rows) / MOST_ROWS).astype(int))])
+
+    def _take(self, positions: np.ndarray) -> None:
+        self._positions, self.data = positions, replace(self.table, rows=self.table.rows[positions])
+
+    def _summit(self, spec: Spec, near: Candidate | None) -> Summit:
+        if spec.observation.has_sites:
+            if near is None:
+                return settle_from_afar(spec, self.settings, None)
+            return settle(spec, self.settings, _starts(spec, near))
+        return Summit(spec, *search(spec, self.settings, spec.exact, near and _starts(spec, near)))
+
+    def fit(self, design: Design, near: Candidate | None = None) -> Candidate:
+        if near and (near.design.observation == "count") != (design.observation == "count"):
+            near = None  # its curve is on another scale
+        summit = self._summit(design.spec(self.data, None, keep_priors=True), near)
+        score = laplace(summit.target, summit.modes[0]).log_mass + summit.target.space.log_normaliser
+        found = Candidate(design, summit.spec, summit.best, score)
+        if not self.is_whole or design.observation == "count":
+            return found
+        belief, y = found.held_out(), summit.spec.rows.y
+        chances = belief.cdf(y + 0.5) - belief.cdf(y - 0.5)
+        with np.errstate(divide="ignore"):
+            gaps = np.log(chances) - belief.log_density(y)
+        return replace(found, score=score + gaps[chances > _WILD].sum())
+
+    def add_wild_rows(self, now: Candidate) -> bool:
+        """From the rest of a large table, take in the rows that this model finds all but impossible."""
+        rest = self._order[~np.isin(self._order, self._positions)]
+        if not len(rest):
+            return False
+        rest = rest[some_positions(len(rest), _SEARCHED_ROWS, Stream.SCORED_ROWS.same_for_all())]
+        rows = self.table.rows[rest]
+        rows = rows.new(now.spec.inputs.encode(self.table.inputs.decode(rows.X)), rows.known)
+        pit = Predictor(now.spec, now.mode, self.settings.cores).predictive(rows).pit(self.table.rows.y[rest])
+        tails = np.minimum(pit, 1 - pit)
+        wild = np.argsort(tails, kind="stable")[: min(_MOST_WILD, np.sum(tails < _WILD))]
+        self._take(np.r_[self._positions, rest[wild]])
+        return len(wild) > 0
+
+
+def _starts(spec: Spec, near: Candidate) -> np.ndarray:
+    """The neighbour's mode as far as it applies, and the same with any length scale that is new shorter."""
+    old, new, space = near.spec.covariance.factors[0], spec.covariance.factors[0], searched_space(spec)
+    known = dict(near.mode)
+    known[spec.covariance.amplitudes[0]] = known[near.spec.covariance.amplitudes[0]]
+    if new.leaf.fades and old.leaf.fades:
+        stretch = [spec.inputs.items[j].sd / near.spec.inputs.items[j].sd for j in new.columns]
+        known[new.prefix + "lengthscale"] = known[old.prefix + "lengthscale"] * stretch
+    start = carried(known, space)
+    is_new = np.array(["lengthscale" in name and name.partition("[")[0] not in known for name in space.names])
+    return np.vstack([start, np.where(is_new, _SHORTER, start)]) if is_new.any() else start
