@@ -11,7 +11,7 @@ from howsure.core.errors import listed
 from howsure.core.limits import check_limit
 from howsure.core.parallel import one_blas_thread
 from howsure.core.settings import Settings
-from howsure.inference.convergence import judge
+from howsure.inference.convergence import PARETO_K, Convergence, judge
 from howsure.inference.metropolis import HOPELESS, Chains, Sampler
 from howsure.inference.modes import Mode, climb, count_heavy, find_modes, near_a_mode, search_bound, with_mass
 from howsure.inference.nuts import nuts_on_target
@@ -25,6 +25,7 @@ _WANTED_USEFUL = 1500  # useful proposals that give a bulk ESS comfortably above
 _MOST_THIN = 20  # with more steps than this for each draw, NUTS is quicker
 _MOST_MISSED = 0.05  # of the scouts' points, the share that may lie where the proposal is thin
 _MOST_RUNS = 3
+_NEAR_R_HAT, _NEAR_ESS = 1.016, 250
 _SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
 _CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
 _POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
@@ -95,6 +96,9 @@ def _mode_started(
                 draws.notes.append(f"The sampler took {thin} steps for each draw that it kept.")
             return draws, modes, ""
         problem = found.problems[0]
+        if not notes and thin < _MOST_THIN and _is_near_miss(found):
+            notes.append(f"The sampler drew more, because {problem}.")
+            continue
         notes.append(f"The sampler refitted its proposal and drew more, because {problem}.")
         # The points at which the chains stuck may lie on hills that the starts missed. If so, begin again.
         known = len(modes)
@@ -104,6 +108,13 @@ def _mode_started(
         else:
             sampler.refit()
     return None, modes, problem
+
+
+def _is_near_miss(found: Convergence) -> bool:
+    """Whether chains of twice the length would pass: that doubles an ESS, and halves R-hat's excess over 1."""
+    figures = found.figures
+    is_covered = found.verdict == "warn" and figures.get("pareto_k", 0) <= PARETO_K
+    return is_covered and figures["r_hat"] < _NEAR_R_HAT and min(figures["ess_bulk"], figures["ess_tail"]) > _NEAR_ESS
 
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:

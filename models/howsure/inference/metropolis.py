@@ -47,6 +47,7 @@ class Sampler:
         self.efficiency, self.missed = 0.0, 0.0  # the share of useful proposals, and of mass at heavy weights
         self._used: list[tuple[Proposal, int]] = []
         self._u, self._values, self._offered = np.empty((0, target.space.size)), np.empty(0), np.empty(0)
+        self._offers = self._u, self._values  # the chains', from the present proposal
         self._scouted, self._log_evidence = 0, 0.0
 
     def _keep(self, u: np.ndarray, values: np.ndarray) -> None:
@@ -85,7 +86,7 @@ class Sampler:
         return self._u[np.argsort(self._offered - self._values)[:count]]
 
     def refit(self) -> None:
-        masses = self._masses()
+        masses, self._offers = self._masses(), (self._u[:0], self._values[:0])
         useful = np.argsort(-masses)[: min(_REFIT_POINTS, np.count_nonzero(masses > 1e-7))]
         u, values, masses = self._u[useful], self._values[useful], masses[useful]
         counts = masses * effective_size(masses)
@@ -132,12 +133,15 @@ class Sampler:
                     break
 
     def run(self, thin: int) -> Chains:
+        """A longer run with the same proposal uses the last one's offers again."""
         chains, draws = self.settings.chains, self.settings.draws
         # Each chain starts from its own importance-resampled point, so none needs to warm up.
         first = self.rng.choice(len(self._u), chains, p=self._masses())
         start, start_values = self._u[first], self._values[first]
-        with progress("Sampling", chains * draws * thin, self.settings.progressbar) as advance:
-            u, values = self._evaluate(chains * draws * thin, advance)
+        missing = chains * draws * thin - len(self._offers[1])
+        with progress("Sampling", missing, self.settings.progressbar) as advance:
+            new_u, new_values = self._evaluate(missing, advance)
+        u, values = self._offers = np.r_[self._offers[0], new_u], np.r_[self._offers[1], new_values]
         log_weights = values - self.proposal.log_density(u)
         weights = np.r_[start_values - self.proposal.log_density(start), log_weights].tolist()
         hurdles = np.log(self.rng.random(len(weights))).tolist()

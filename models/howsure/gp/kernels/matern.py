@@ -5,12 +5,19 @@ from typing import Any
 import numpy as np
 
 from howsure.gp.kernels.base import Values
-from howsure.gp.kernels.stationary import FAR, Stationary
+from howsure.gp.kernels.stationary import FAR, Stationary, decay
 
 
-def _distance(h: np.ndarray, factor: float) -> np.ndarray:
+def _distance(h: np.ndarray, factor: float, out: np.ndarray | None = None) -> np.ndarray:
     """√factor r."""
-    return np.sqrt(np.clip(-2 * factor * h, 0, FAR**2))
+    squares = np.multiply(h, -2 * factor, out=out)
+    return np.sqrt(np.clip(squares, 0, FAR**2, out=squares), out=squares)
+
+
+def _decayed(polynomial: np.ndarray, s: np.ndarray) -> np.ndarray:
+    """polynomial exp(-s). Overwrites both, since new arrays would take most of the time."""
+    polynomial *= np.exp(np.negative(s, out=s), out=s)
+    return polynomial
 
 
 class Matern12(Stationary):
@@ -37,7 +44,7 @@ class Matern12(Stationary):
 
     @staticmethod
     def profile(h: np.ndarray, values: Values) -> np.ndarray:
-        return np.exp(-_distance(h, 1))
+        return decay(np.negative(_distance(h, 1, out=h), out=h))
 
     @staticmethod
     def slope(h: np.ndarray, k: np.ndarray, values: Values) -> np.ndarray:
@@ -71,8 +78,8 @@ class Matern32(Stationary):
 
     @staticmethod
     def profile(h: np.ndarray, values: Values) -> np.ndarray:
-        s = _distance(h, 3)
-        return (1 + s) * np.exp(-s)
+        s = _distance(h, 3, out=h)
+        return _decayed(1 + s, s)
 
     @staticmethod
     def slope(h: np.ndarray, k: np.ndarray, values: Values) -> np.ndarray:
@@ -105,13 +112,16 @@ class Matern52(Stationary):
 
     @staticmethod
     def profile(h: np.ndarray, values: Values) -> np.ndarray:
-        s = _distance(h, 5)
-        return (1 + s * (1 + s / 3)) * np.exp(-s)
+        polynomial = h * (-10 / 3)  # s² / 3
+        s = _distance(h, 5, out=h)
+        polynomial += s
+        polynomial += 1
+        return _decayed(polynomial, s)
 
     @staticmethod
     def slope(h: np.ndarray, k: np.ndarray, values: Values) -> np.ndarray:
         s = _distance(h, 5)
-        return 5 / 3 * (1 + s) * np.exp(-s)
+        return 5 / 3 * _decayed(1 + s, s)
 
     def twin(self, cov: Any, values: dict[str, Any], width: int, columns: list[int]) -> Any:
         return cov.Matern52(width, ls=values["lengthscale"], active_dims=columns)
