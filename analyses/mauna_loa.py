@@ -15,7 +15,9 @@ KERNELS = {
     "trend + season": f"{TREND} + {SEASON}",
     "trend + season + wiggles": f"{TREND} + {SEASON} + rq(name=wiggles)",
 }
-fits = {name: GaussianProcess(kernel, random_state=0).fit(past, "co2") for name, kernel in KERNELS.items()}
+fits = {
+    name: GaussianProcess(kernel, textbook=True, random_state=0).fit(past, "co2") for name, kernel in KERNELS.items()
+}
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
     ranking = az.compare({name: fit.loo() for name, fit in fits.items()}, round_to="none")

@@ -31,7 +31,9 @@ def log_scores(model, rows, seed):
             fit, y = NaiveBayes(**settings).fit(mixes.iloc[train], strong[train], classes=[False, True]), strong
         else:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # short runs, for speed
-                fit = GaussianProcess(chains=2, draws=300, **settings).fit(mixes.iloc[train], strength[train])
+                fit = GaussianProcess(textbook=True, chains=2, draws=300, **settings).fit(
+                    mixes.iloc[train], strength[train]
+                )
             y = strength
         scores[name] = fit.log_predictive(mixes.iloc[test], y[test]).mean()
     return scores

@@ -32,7 +32,7 @@ def fit_three(seed):
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         recipe.fit(X, y)
     fits = {
-        name: GaussianProcess(method=m, random_state=seed, progressbar=False).fit(X, y)
+        name: GaussianProcess(textbook=True, method=m, random_state=seed, progressbar=False).fit(X, y)
         for name, m in (("MAP", "map"), ("full Bayes", "sample"))
     }
     return y, {RECIPE: recipe, **fits}
@@ -105,7 +105,7 @@ for added, axis in enumerate(axes):
         new = fit.suggest(1, GRID)[["x0"]].to_numpy()
         axis.axvline(new.item(), color=COLOURS["prior"], lw=1, label="measure here next")
         x, y = np.r_[x, new], np.r_[y, truth(new) + rng.normal(0, 0.5)]
-        fit = GaussianProcess(random_state=0).fit(x, y)
+        fit = GaussianProcess(textbook=True, random_state=0).fit(x, y)
 
 page = Report(
     "Seven points of x sin(x)",

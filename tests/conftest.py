@@ -1,5 +1,6 @@
 import io
 import os
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -15,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 os.environ["PYTENSOR_FLAGS"] = "mode=FAST_COMPILE"  # small graphs run at once; NUTS still compiles with numba
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+Textbook = partial(GaussianProcess, textbook=True)
 
 
 def hard(name):
@@ -42,7 +44,7 @@ def penguin_fit():
 
 @pytest.fixture(scope="session")
 def wave_fit():
-    return GaussianProcess(random_state=0).fit(hard("gp_wave"), "y")
+    return Textbook(random_state=0).fit(hard("gp_wave"), "y")
 
 
 @pytest.fixture

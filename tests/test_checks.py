@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, bundled, hard
+from conftest import ROOT, Textbook, bundled, hard
 
-from howsure import GaussianProcess, NaiveBayes, report
+from howsure import NaiveBayes, report
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -27,7 +27,7 @@ def regression(target="normal", rows=100, **options):
         "far away": curve + 1000,
     }[target]
     X = pd.DataFrame({"x": x, "sd": 0.01}) if "known_noise" in options else pd.DataFrame({"x": x})
-    return GaussianProcess(**{"random_state": 0, "method": "map"} | options).fit(X, y)
+    return Textbook(**{"random_state": 0, "method": "map"} | options).fit(X, y)
 
 
 def classification(columns, rows=400, **options):
@@ -44,7 +44,7 @@ def fine_detail():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 100, 5000)
     y = np.sin(x / 8) + 0.3 * np.sin(12 * x) + rng.normal(0, 0.3, 5000)
-    return GaussianProcess(method="map", priors={"lengthscale": 10}, random_state=0).fit({"x": x}, y)
+    return Textbook(method="map", priors={"lengthscale": 10}, random_state=0).fit({"x": x}, y)
 
 
 def too_few_bases():
@@ -66,9 +66,12 @@ FITS = {
     "short run": lambda: regression(method="sample", draws=20),
     "wrong units": lambda: regression("far away", priors={"intercept": "Normal(0, 1)", "amplitude": "HalfNormal(1)"}),
     "three rows": lambda: regression(method="sample", rows=3),
-    "gaps": lambda: GaussianProcess(method="map").fit(hard("gp_wave").assign(z=[1, 2, 3, None, None] * 5), "y"),
-    "sentinel": lambda: GaussianProcess(method="map", random_state=0).fit(hard("sentinel_input"), "y"),
+    "gaps": lambda: Textbook(method="map").fit(hard("gp_wave").assign(z=[1, 2, 3, None, None] * 5), "y"),
+    "sentinel": lambda: Textbook(method="map", random_state=0).fit(hard("sentinel_input"), "y"),
     "fine detail": fine_detail,
+    "hardly more rows than bends": lambda: regression(
+        "cauchy", rows=20, method="sample", observation="student", approximation="inducing", chains=2, draws=200
+    ),
     "too few bases": too_few_bases,
     "copied columns": lambda: classification(COPIES),
     "no signal": lambda: classification(["noise"]),
@@ -88,6 +91,8 @@ WARNINGS = [
     ("prior predictive", "wrong units"),
     ("sensitivity of predictions", "three rows"),
     ("empty inputs", "gaps"),
+    ("two values", "binary"),
+    ("likelihood approximation", "hardly more rows than bends"),
     ("far cells", "sentinel"),
     ("neighbouring residuals", "fine detail"),
     ("approximation", "too few bases"),
@@ -119,7 +124,10 @@ def test_a_sound_fit_passes_every_check_and_each_has_a_warning_above(fit):
     result = checked(fit)
     assert [finding for finding in result.findings if finding.verdict not in ("pass", "info")] == []
     own = {check for check, name in WARNINGS if type(checked(name).fit) is type(result.fit)}
-    assert {check.name for check in result.fit._review.checks if not check.only_informs} - {"choices"} <= own
+    assert {check.name for check in result.fit._review.checks if not check.only_informs} - {
+        "choices",
+        "discounted rows",
+    } <= own
     shared = {check.name for check in (*data_checks.CHECKS, *posterior_checks.CHECKS) if not check.only_informs}
     assert shared - {"data"} <= {check for check, _ in WARNINGS}
 
@@ -141,7 +149,7 @@ def test_a_quick_report_has_the_verdict_of_a_full_one(run, tmp_path):
 
 
 def test_one_far_cell_sets_no_prior_and_is_named():
-    result, clean = checked("sentinel"), GaussianProcess(method="map").fit(hard("sentinel_input")[1:], "y")
+    result, clean = checked("sentinel"), Textbook(method="map").fit(hard("sentinel_input")[1:], "y")
     assert "a has 999999 in row 1" in result["far cells"].text
     assert result.fit.priors_["lengthscale[a]"]["mu"] == pytest.approx(clean.priors_["lengthscale[a]"]["mu"], abs=0.02)
     assert result.fit.summary().loc["noise", "mean"] == pytest.approx(0.3, abs=0.08)
@@ -150,10 +158,10 @@ def test_one_far_cell_sets_no_prior_and_is_named():
 
 
 def test_copied_rows_count_once_and_this_is_said():
-    fit = GaussianProcess(random_state=0).fit(hard("copied_rows"), "y")
+    fit = Textbook(random_state=0).fit(hard("copied_rows"), "y")
     assert fit.summary().loc["noise", "mean"] == pytest.approx(0.3, abs=0.08) and fit.loo().rmse > 0.25
     assert "6 copied rows" in report(fit, full=False)["data"].text
-    twice, once = (GaussianProcess(random_state=0).fit(hard(f"table_pasted_{name}"), "y") for name in ("twice", "once"))
+    twice, once = (Textbook(random_state=0).fit(hard(f"table_pasted_{name}"), "y") for name in ("twice", "once"))
     pd.testing.assert_frame_equal(twice.summary(), once.summary())
 
 
@@ -166,7 +174,7 @@ def test_real_repeats_stay(kind, unit, seed):
     y = x + rng.normal(size=len(x))
     y = {"rounded": (2 * y).round() / 2, "many repeats": y.round(2), "zeros": np.maximum(y - 5, 0)}[kind] * unit
     assert pd.DataFrame({"x": x, "y": y}).duplicated().any()
-    assert GaussianProcess(method="map").fit(x[:, None], y).table_.rows_used == len(y)
+    assert Textbook(method="map").fit(x[:, None], y).table_.rows_used == len(y)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +186,7 @@ def test_real_repeats_stay(kind, unit, seed):
         (lambda: regression("cauchy", known_noise="sd"), "--known-noise"),
         (lambda: classification(["wild"], features={"wild": "count"}), "--count"),
         (
-            lambda: GaussianProcess(method="map").fit({"x": np.arange(40.0)}, np.r_[np.sin(np.arange(39)), 1e9]),
+            lambda: Textbook(method="map").fit({"x": np.arange(40.0)}, np.r_[np.sin(np.arange(39)), 1e9]),
             "leave them out",
         ),
     ],

@@ -27,7 +27,17 @@ def test_regress_predict_and_suggest(run, tmp_path):
     )
     assert summary["priors"]["lengthscale[x]"] == "Gamma(alpha=4, beta=2)"
     table = pd.read_csv(io.StringIO(run("predict", "o/fit.nc", "-", stdin="x\n5\n").stdout))
-    assert list(table) == ["mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper", "note"]
+    assert list(table) == [
+        "mean",
+        "curve_sd",
+        "curve_lower",
+        "curve_upper",
+        "obs_sd",
+        "obs_lower",
+        "obs_upper",
+        "median",
+        "note",
+    ]
     assert table["mean"].item() == pytest.approx(-0.955, abs=0.02)
     assert len(pd.read_csv(io.StringIO(run("suggest", "o/fit.nc", "-n", 2).stdout))) == 2
 

@@ -22,7 +22,7 @@ def simulated(rows, seed, share=0.3):
 
 @pytest.fixture(scope="module")
 def fit():
-    return GaussianProcess(textbook=False, method="map", random_state=0).fit(*simulated(150, 0))
+    return GaussianProcess(method="map", random_state=0).fit(*simulated(150, 0))
 
 
 def test_every_row_is_used_and_trusted_as_its_gap_deserves(fit):
@@ -54,7 +54,7 @@ def test_samples_spread_as_the_table_says(fit):
 
 def test_the_likelihood_its_gradient_and_its_twin():
     X, y = simulated(25, 3)
-    fit = GaussianProcess("rbf", textbook=False, varying_noise=False, method="map").fit(X[["a", "b"]], y)
+    fit = GaussianProcess("rbf", varying_noise=False, method="map").fit(X[["a", "b"]], y)
     at = fit.summary()["mean"]
     filled = fit.idata_.constant_data["X"].to_numpy() / [at["lengthscale[a]"], at["lengthscale[b]"]]
     K = at["amplitude"] ** 2 * np.exp(-0.5 * np.sum((filled[:, None] - filled) ** 2, axis=-1))

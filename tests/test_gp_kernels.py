@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import assert_same_density
+from conftest import Textbook, assert_same_density
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
-from howsure import GaussianProcess, InputError, Prior, kernels
+from howsure import InputError, Prior, kernels
 from howsure.gp.likelihood import Collapsed
 from howsure.inference.space import Space, as_theta, pick
 from howsure.inference.target import Target
@@ -16,6 +16,7 @@ from howsure.inference.target import Target
 KERNELS = [
     *("rbf", "matern12", "matern32", "matern52", "periodic", "rational_quadratic"),
     "linear(lengthscale=LogNormal(0, 1))",
+    "additive + additive(b, a, lengthscale=LogNormal(0, 1))",
     "rbf(a) + matern32(b, group) * periodic(a) + linear(b) * rq",
     "(rbf(a) + matern52(a)) * rbf(b)",
 ]
@@ -46,7 +47,7 @@ def test_fixed_gp_is_scikit_learns(ours, theirs, columns):
     X, y = table()
     X = (X[["a", "b"]] - X[["a", "b"]].mean()).to_numpy()[:, :columns]
     new = np.random.default_rng(1).uniform(-4, 4, (30, columns))
-    fit = GaussianProcess(ours, "zero", priors={"amplitude": 2, "noise": 0.3}).fit(X, y)
+    fit = Textbook(ours, "zero", priors={"amplitude": 2, "noise": 0.3}).fit(X, y)
     peer = GaussianProcessRegressor(4 * theirs + sk.WhiteKernel(0.09), alpha=0, optimizer=None).fit(X, y)
     np.testing.assert_allclose(fit.predict(new, return_std=True), peer.predict(new, return_std=True), atol=1e-6)
     assert fit.log_marginal_likelihood().item() == pytest.approx(peer.log_marginal_likelihood_value_, abs=1e-6)
@@ -66,9 +67,7 @@ def assert_gradient(target, u):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_gradient_against_finite_differences(kernel, approximation):
     state = (
-        GaussianProcess(kernel, "linear", approximation, known_noise="known", method="map", random_state=0)
-        .fit(*table())
-        .spec_
+        Textbook(kernel, "linear", approximation, known_noise="known", method="map", random_state=0).fit(*table()).spec_
     )
     u = np.random.default_rng(0).normal(0, 0.4, state.space.size)
     assert_gradient(Target(state.space, state.marginal), u)
@@ -80,7 +79,7 @@ def test_gradient_against_finite_differences(kernel, approximation):
 @pytest.mark.parametrize("kernel", ["rbf", "matern32(a) + rbf(b)"])
 def test_hilbert_gradient_against_finite_differences(kernel):
     X, y = table(60)
-    fit = GaussianProcess(kernel, approximation="hsgp", known_noise="known", method="map", random_state=0)
+    fit = Textbook(kernel, approximation="hsgp", known_noise="known", method="map", random_state=0)
     state = fit.fit(X.drop(columns="group"), y).spec_
     assert_gradient(
         Target(state.space, state.marginal), state.space.unconstrain(as_theta(fit.draws_.subset(1)))[0] + 0.1
@@ -100,7 +99,7 @@ def test_hilbert_gradient_against_finite_differences(kernel):
     ],
 )
 def test_model_agrees_with_pm_gp_marginal(kernel, mean, priors):
-    fit = GaussianProcess(kernel, mean, known_noise="known", priors=priors, method="map", random_state=0).fit(*table())
+    fit = Textbook(kernel, mean, known_noise="known", priors=priors, method="map", random_state=0).fit(*table())
     assert_same_density(fit.model_, fit.plain_model(), 1e-5)
 
 
@@ -112,7 +111,7 @@ def test_samplers_target_the_models_density():
         "amplitude": Prior("HalfNormal", sigma=2),
         "noise": Prior("Exponential", lam=2),
     }
-    fit = GaussianProcess(priors=priors, known_noise="known", method="map", random_state=0).fit(*table())
+    fit = Textbook(priors=priors, known_noise="known", method="map", random_state=0).fit(*table())
     state, logp = fit.spec_, fit.model_.compile_logp(mode="FAST_COMPILE")
     u = np.random.default_rng(0).normal(0, 0.5, (4, state.space.size))
     names = [variable.name for variable in fit.model_.value_vars]
@@ -144,7 +143,7 @@ def test_pm_sample_runs_on_the_model(wave_fit):
 
 
 def test_map_without_jacobian_is_find_map(wave):
-    fit = GaussianProcess(method="map", jacobian=False, random_state=0).fit(wave, "y")
+    fit = Textbook(method="map", jacobian=False, random_state=0).fit(wave, "y")
     found = pm.find_MAP(
         model=fit.plain_model(),
         jitter=False,
@@ -158,7 +157,7 @@ def test_map_without_jacobian_is_find_map(wave):
 
 def test_mle_reaches_scikit_learns_optimum(wave):
     peer = GaussianProcessRegressor(1 * sk.RBF() + sk.WhiteKernel(0.1), alpha=0).fit(wave[["x"]], wave["y"])
-    fit = GaussianProcess(mean="zero", method="mle").fit(wave, "y")
+    fit = Textbook(mean="zero", method="mle").fit(wave, "y")
     assert fit.log_marginal_likelihood().item() == pytest.approx(peer.log_marginal_likelihood_value_, abs=1e-6)
 
 
@@ -168,14 +167,12 @@ def test_composite_names_take_priors():
     assert (
         kernels.parse("rbf(a, name=trend) + rbf('a') * periodic(a, period=3)") == kernel == kernels.parse(repr(kernel))
     )
-    fit = GaussianProcess(kernel, priors={"trend_lengthscale": 7, "rbf_periodic_amplitude": 0.5}, method="map").fit(
-        X, y
-    )
+    fit = Textbook(kernel, priors={"trend_lengthscale": 7, "rbf_periodic_amplitude": 0.5}, method="map").fit(X, y)
     assert fit.summary().loc[
         ["trend_lengthscale[a]", "periodic_period[a]", "rbf_periodic_amplitude"], "mean"
     ].tolist() == [7, 3, 0.5]
     with pytest.raises(InputError, match="trend_lengthscale, rbf_lengthscale, periodic_lengthscale, periodic_period"):
-        GaussianProcess(kernel, priors={"lengthscale": 1}).fit(X, y)
+        Textbook(kernel, priors={"lengthscale": 1}).fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -203,4 +200,4 @@ def test_a_subclass_is_never_taken_for_its_parent(wave):
             return 1 / (1 - 2 * h)
 
     with pytest.raises(InputError, match="Cauchy is not one that howsure knows"):
-        GaussianProcess(Cauchy() + kernels.Linear()).fit(wave, "y")
+        Textbook(Cauchy() + kernels.Linear()).fit(wave, "y")

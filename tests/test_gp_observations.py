@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, assert_same_density, assert_within_monte_carlo_error, hard
+from conftest import ROOT, Textbook, assert_same_density, assert_within_monte_carlo_error, hard
 from scipy import special, stats
 from test_gp_kernels import assert_gradient
 
-from howsure import GaussianProcess, InputError, contrast, load, report
+from howsure import InputError, contrast, load, report
 from howsure.inference.target import Target
 
 RNG = np.random.default_rng(0)
@@ -44,9 +44,9 @@ def assert_matches_quadrature(fit, name, nodes, log_density):
 def test_the_box_cox_power_matches_quadrature():
     def log_density(power):
         z = TYPICAL * (1 + special.boxcox(Y / TYPICAL, power))
-        return log_normal(z, 0.2) + (power - 1) * np.log(Y / TYPICAL).sum() + stats.gamma.logpdf(power, 1.5, 0, 1 / 3.5)
+        return log_normal(z, 0.2) + (power - 1) * np.log(Y / TYPICAL).sum() + stats.lognorm.logpdf(power, 0.75, 0, 0.4)
 
-    fit = GaussianProcess(transform="box-cox", priors=FIXED | {"noise": 0.2}, random_state=0).fit(SKEWED, "y")
+    fit = Textbook(transform="box-cox", priors=FIXED | {"noise": 0.2}, random_state=0).fit(SKEWED, "y")
     assert_matches_quadrature(fit, "power", np.linspace(0.001, 2, 600), log_density)
 
 
@@ -56,12 +56,12 @@ def test_a_noise_weight_matches_quadrature():
         return log_normal(Y, sds) + stats.norm.logpdf(weight, 0, 0.4)
 
     bumps = {f"noise_weight[x, bump {j}]": 0 for j in range(1, 6)}
-    fit = GaussianProcess(varying_noise=True, priors=FIXED | {"noise": 0.3} | bumps, random_state=0).fit(SKEWED, "y")
+    fit = Textbook(varying_noise=True, priors=FIXED | {"noise": 0.3} | bumps, random_state=0).fit(SKEWED, "y")
     assert_matches_quadrature(fit, "noise_weight[x]", np.linspace(-2, 2, 400), log_density)
 
 
 def test_a_log_transform_predicts_a_lognormal_in_the_users_units():
-    fit = GaussianProcess(transform="log", priors=FIXED | {"noise": 0.2}).fit(SKEWED, "y")
+    fit = Textbook(transform="log", priors=FIXED | {"noise": 0.2}).fit(SKEWED, "y")
     new, z = np.array([0.5, 3, 7]), TYPICAL * (1 + np.log(Y / TYPICAL))
     weights = np.linalg.solve(correlation(X, X) + 0.04 * np.eye(len(X)), correlation(X, new))
     mean, variance = 1 + (z - 1) @ weights, 1.04 - np.sum(weights * correlation(X, new), axis=0)
@@ -77,7 +77,7 @@ def test_a_log_transform_predicts_a_lognormal_in_the_users_units():
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient_pymc_twin_and_saving(name, tmp_path):
     table = SKEWED.assign(sd=0.02 * Y)
-    fit = GaussianProcess(**MODELS[name], known_noise="sd", method="map", random_state=0).fit(table, "y")
+    fit = Textbook(**MODELS[name], known_noise="sd", method="map", random_state=0).fit(table, "y")
     assert_gradient(Target(fit.spec_.space, fit.spec_.marginal), np.full(fit.spec_.space.size, 0.2))
     assert_same_density(fit.model_, fit.plain_model(), 1e-5)
     fit.save(tmp_path / "fit.nc")
@@ -87,16 +87,16 @@ def test_gradient_pymc_twin_and_saving(name, tmp_path):
 
 
 def test_leave_one_out_has_the_jacobian():
-    model = GaussianProcess(transform="log", priors=FIXED | {"noise": 0.2})
+    model = Textbook(transform="log", priors=FIXED | {"noise": 0.2})
     z = TYPICAL * (1 + np.log(Y / TYPICAL))
-    plain = GaussianProcess(priors=model.priors).fit(X[:, None], z)
+    plain = Textbook(priors=model.priors).fit(X[:, None], z)
     np.testing.assert_allclose(model.fit(SKEWED, "y").loo().elpd_i, plain.loo().elpd_i + np.log(TYPICAL / Y))
 
 
 def test_a_share_that_reaches_its_bounds_stays_within_them():
     x = np.linspace(-4, 4, 40)
     y = (100 * special.expit(1.5 * x + np.random.default_rng(1).normal(0, 0.5, 40))).round()
-    fit = GaussianProcess(bounds=(0, 100), random_state=0).fit(x[:, None], y)
+    fit = Textbook(bounds=(0, 100), random_state=0).fit(x[:, None], y)
     table = fit.predict_table([[-9], [-4], [0], [4], [9]])
     assert (y.min(), y.max()) == (0, 100) == (table["obs_lower"].min(), table["obs_upper"].max())
     assert table["mean"][2] == pytest.approx(50, abs=8) and fit.loo().coverage > 0.85
@@ -104,14 +104,14 @@ def test_a_share_that_reaches_its_bounds_stays_within_them():
 
 def test_a_lone_zero_is_possible_in_every_fold():
     table = SKEWED.assign(y=np.where(Y.min() == Y, 0, Y))
-    result = contrast(GaussianProcess(transform="log", random_state=0), table, "y", folds=2)
+    result = contrast(Textbook(transform="log", random_state=0), table, "y", folds=2)
     assert np.isfinite(result.scores["log_score"]).all()
 
 
 def test_a_large_table_fixes_the_power():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 6, 4000)
-    fit = GaussianProcess(transform="box-cox", method="map", random_state=0)
+    fit = Textbook(transform="box-cox", method="map", random_state=0)
     fit.fit(x[:, None], (2 + np.sin(x) + rng.normal(0, 0.2, 4000)) ** 2)
     row = fit.predict_table([[1.5]]).iloc[0]
     assert fit.spec_.approximation is not None and "power" not in fit.summary().index
@@ -144,7 +144,7 @@ def test_the_command_takes_them_by_name(run, tmp_path):
 
 @pytest.mark.parametrize("transform", ["none", "box-cox"])
 def test_advice_names_what_is_not_yet_in_force(transform):
-    fit = GaussianProcess(transform=transform, method="map", random_state=0).fit(hard("growing_noise"), "y")
+    fit = Textbook(transform=transform, method="map", random_state=0).fit(hard("growing_noise"), "y")
     advice = report(fit, full=False)["residuals"].advice
     assert "--varying-noise" in advice and ("--transform" in advice) == (transform == "none")
 
@@ -163,4 +163,4 @@ def test_advice_names_what_is_not_yet_in_force(transform):
 )
 def test_refusals(options, shift, message):
     with pytest.raises(InputError, match=message):
-        GaussianProcess(**options).fit(X[:, None], Y + shift)
+        Textbook(**options).fit(X[:, None], Y + shift)

@@ -5,14 +5,13 @@ from dataclasses import replace
 import arviz as az
 import numpy as np
 import pytest
-from conftest import assert_within_monte_carlo_error
+from conftest import Textbook, assert_within_monte_carlo_error
 from scipy import stats
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from howsure import GaussianProcess, Prior
+from howsure import Prior
 from howsure.core.draws import Draws
-from howsure.gp import fitting as gp_fitting
 from howsure.inference import fitting
 from howsure.inference.convergence import judge
 
@@ -46,7 +45,7 @@ def quadrature():
 def test_samplers_match_quadrature(quadrature, method, route):
     nodes, prior = quadrature
     weights = softmax(prior + log_marginal(X7, Y7, *nodes))
-    fit = GaussianProcess(mean="zero", priors=PRIORS, method=method, random_state=0).fit(X7[:, None], Y7)
+    fit = Textbook(mean="zero", priors=PRIORS, method=method, random_state=0).fit(X7[:, None], Y7)
     named = dict(zip(["lengthscale[x0]", "amplitude", "noise"], nodes))
     means = {name: weights @ values for name, values in named.items()}
     sds = {name: np.sqrt(weights @ (named[name] - means[name]) ** 2) for name in ("amplitude", "noise")}
@@ -61,7 +60,7 @@ def test_loo_matches_refits_by_quadrature(quadrature):
         return np.logaddexp.reduce(prior + log_marginal(X7[rows], Y7[rows], *nodes))
 
     expected = [evidence(np.arange(7)) - evidence(np.arange(7) != row) for row in range(7)]
-    fit = GaussianProcess(mean="zero", priors=PRIORS, random_state=0).fit(X7[:, None], Y7)
+    fit = Textbook(mean="zero", priors=PRIORS, random_state=0).fit(X7[:, None], Y7)
     np.testing.assert_allclose(fit.loo().elpd_i, expected, atol=0.12)
 
 
@@ -85,26 +84,26 @@ def test_each_of_two_modes_gets_its_mass(seed):
     x, y, priors, length, weights = two_modes()
     short = weights[length < 1].sum()
     assert 0.15 < short < 0.85 and weights[(length > 0.8) & (length < 1.2)].sum() < 0.01
-    fit = GaussianProcess(mean="zero", priors=priors, random_state=seed).fit(x, y)
+    fit = Textbook(mean="zero", priors=priors, random_state=seed).fit(x, y)
     assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(short, abs=0.05)
     assert fit.diagnose().verdict == "pass" and "2 separate modes" in fit.diagnose().text
 
 
 def test_a_mode_that_the_starts_miss_is_still_weighed(monkeypatch):
     x, y, priors, length, weights = two_modes()
-    monkeypatch.setattr(gp_fitting, "starting_points", lambda *_: np.array([[0.5, 0.5]]))
-    fit = GaussianProcess(mean="zero", priors=priors, random_state=0).fit(x, y)
+    monkeypatch.setattr("howsure.gp.search.starting_points", lambda *_: np.array([[0.5, 0.5]]))
+    fit = Textbook(mean="zero", priors=priors, random_state=0).fit(x, y)
     assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(weights[length < 1].sum(), abs=0.05)
 
 
 def test_map_says_when_its_starts_disagree():
     x, y, priors, *_ = two_modes()
-    assert "2 different optima" in GaussianProcess(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
+    assert "2 different optima" in Textbook(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
 
 
 def test_hands_over_to_nuts_and_says_so(wave, wave_fit, monkeypatch):
     monkeypatch.setattr(fitting, "HOPELESS", 2)
-    fit = GaussianProcess(random_state=1).fit(wave, "y")
+    fit = Textbook(random_state=1).fit(wave, "y")
     assert fit.draws_.route == "nuts" and "handed over to NUTS" in fit.diagnose().text
     np.testing.assert_allclose(fit.summary()["mean"], wave_fit.summary()["mean"], atol=0.05)
 
@@ -112,13 +111,13 @@ def test_hands_over_to_nuts_and_says_so(wave, wave_fit, monkeypatch):
 def test_same_seed_same_numbers_on_any_core_count():
     X = np.random.default_rng(0).uniform(size=(130, 2))
     y = np.sin(4 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.2, 130)
-    one, two = (GaussianProcess(random_state=5, cores=cores).fit(X, y).draws_.matrix() for cores in (1, 2))
+    one, two = (Textbook(random_state=5, cores=cores).fit(X, y).draws_.matrix() for cores in (1, 2))
     np.testing.assert_array_equal(one, two)
 
 
 def test_a_short_run_fails_aloud(wave):
     with pytest.warns(ConvergenceWarning, match="ESS"):
-        assert GaussianProcess(draws=10, random_state=0).fit(wave, "y").diagnose().verdict == "fail"
+        assert Textbook(draws=10, random_state=0).fit(wave, "y").diagnose().verdict == "fail"
 
 
 def test_verdicts():
@@ -154,7 +153,7 @@ def test_summary_is_arvizs(wave_fit):
 
 
 def test_prediction_is_the_mixture_over_draws():
-    fit = GaussianProcess(random_state=0).fit(X7[:, None], Y7)
+    fit = Textbook(random_state=0).fit(X7[:, None], Y7)
     draws, moments = fit.draws_.subset(400), []
     for length, amplitude, noise, intercept in zip(
         *(draws[name].ravel() for name in ("lengthscale", "amplitude", "noise", "intercept"))
@@ -176,7 +175,7 @@ def test_joint_draws_have_the_posterior_covariance(wave):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     new = np.array([[5], [10], [10.5], [10.5], [13]])
-    fit = GaussianProcess(mean="zero", priors={"lengthscale": 1.5, "amplitude": 1, "noise": 0.15}).fit(wave, "y")
+    fit = Textbook(mean="zero", priors={"lengthscale": 1.5, "amplitude": 1, "noise": 0.15}).fit(wave, "y")
     peer = GaussianProcessRegressor(kernels.RBF(1.5), alpha=0.15**2, optimizer=None).fit(wave[["x"]].values, wave["y"])
     mean, covariance = peer.predict(new, return_cov=True)
     curves = fit.sample_y(new, 40_000, random_state=0)
@@ -188,23 +187,20 @@ def test_arviz_groups_and_compare(wave, wave_fit):
     tree = wave_fit.to_arviz()
     assert az.loo(tree).elpd == pytest.approx(wave_fit.loo().elpd, abs=0.05)
     np.testing.assert_allclose(az.loo_pit(tree)["y"], wave_fit.loo().table["pit"], atol=0.05)
-    line = GaussianProcess("linear", random_state=0).fit(wave, "y")
+    line = Textbook("linear", random_state=0).fit(wave, "y")
     assert list(az.compare({"line": line.loo(), "rbf": wave_fit.loo()}, round_to="none").index) == ["rbf", "line"]
     with pytest.warns(UserWarning, match="seen every row"):
-        assert not GaussianProcess(method="map").fit(wave, "y").loo().held_out
+        assert not Textbook(method="map").fit(wave, "y").loo().held_out
 
 
 def test_suggestions_are_the_greedy_optimum():
     options = {"mean": "zero", "priors": {"lengthscale": 1, "amplitude": 3, "noise": 0.3}}
     candidates, x = np.linspace(0, 11, 23)[:, None], list(X7)
-    found = GaussianProcess(**options).fit(X7[:, None], Y7).suggest(3, candidates)
+    found = Textbook(**options).fit(X7[:, None], Y7).suggest(3, candidates)
 
     def variance(points):
         return (
-            GaussianProcess(**options)
-            .fit(np.c_[points], np.zeros(len(points)))
-            .variance_parts(candidates)["function"]
-            .mean()
+            Textbook(**options).fit(np.c_[points], np.zeros(len(points))).variance_parts(candidates)["function"].mean()
         )
 
     for point, reduction in zip(found["x0"], found["variance_reduction"]):
@@ -214,7 +210,7 @@ def test_suggestions_are_the_greedy_optimum():
 
 
 def test_suggestions_use_each_candidates_known_noise(wave):
-    fit = GaussianProcess(known_noise="sd", method="map").fit(wave.assign(sd=0.05), "y")
+    fit = Textbook(known_noise="sd", method="map").fit(wave.assign(sd=0.05), "y")
     candidates = {"x": [15, 15, 5], "sd": [1000, 0.05, 0.05]}
     assert fit.suggest(1, candidates)["sd"].item() == 0.05
     assert fit.suggest(1, {"x": [15], "sd": [1000]})["variance_reduction"].item() < 1e-4
@@ -227,7 +223,7 @@ def test_whole_inputs_get_whole_suggestions():
         "dose": rng.uniform(size=20),
         "day": np.datetime64("2024-01-01") + rng.integers(99, size=20),
     }
-    found = GaussianProcess(method="map").fit(X, np.sin(X["count"] / 5) + X["dose"]).suggest(5)
+    found = Textbook(method="map").fit(X, np.sin(X["count"] / 5) + X["dose"]).suggest(5)
     assert (found["count"] % 1 == 0).all() and (found["day"] == found["day"].dt.normalize()).all()
     assert (found["dose"] % 1 > 0).all()
 

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from conftest import bundled
+from conftest import Textbook, bundled
 from scipy import stats
 from scipy.special import logsumexp, softmax
 from test_gp_kernels import table
 from test_nb_answers import FEATURES, mixed_table
 from test_nb_pymc import OTHER_PRIORS
 
-from howsure import GaussianProcess, NaiveBayes, Prior
+from howsure import NaiveBayes, Prior
 
 QUICK = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
 SAMPLING = {"random_seed": 0, "progressbar": False} | QUICK
@@ -23,7 +23,7 @@ BOTH = pytest.mark.parametrize(
 @pytest.fixture(scope="module")
 def gp():
     priors = {"lengthscale[a]": Prior("Gamma", alpha=4, beta=4), "lengthscale[group]": 3}
-    return GaussianProcess(mean="linear", known_noise="known", priors=priors, random_state=0).fit(*table())
+    return Textbook(mean="linear", known_noise="known", priors=priors, random_state=0).fit(*table())
 
 
 @pytest.fixture(scope="module")

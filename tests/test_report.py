@@ -166,7 +166,7 @@ def test_residual_check(noise, expected):
     errors = {"even": rng.normal(size=120), "growing": rng.normal(size=120) * x / 3, "heavy": rng.standard_t(2, 120)}[
         noise
     ]
-    fit = GaussianProcess(random_state=0).fit(x[:, None], np.sin(2 * x) + 0.2 * errors)
+    fit = GaussianProcess(textbook=True, random_state=0).fit(x[:, None], np.sin(2 * x) + 0.2 * errors)
     assert expected in residuals.residuals(fit).text
 
 

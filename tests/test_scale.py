@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import bundled
+from conftest import Textbook, bundled
 
-from howsure import GaussianProcess, NaiveBayes, contrast, load, read_batches, read_table, report
+from howsure import NaiveBayes, contrast, load, read_batches, read_table, report
 from howsure.gp.fitting import EXACT_ROWS
 from howsure.gp.solvers import sizing
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
@@ -38,7 +38,7 @@ def test_low_rank_agrees_with_exact(kernel, inputs, approximation, known, tmp_pa
     (X, y), (new, _) = surface(400, inputs), surface(50, inputs, 1)
     options = {"method": "map", "random_state": 0, "known_noise": "sd" if known else None}
     X = X.assign(sd=np.resize([0.05, 0.1, 0.25], 400)) if known else X
-    exact, low = (GaussianProcess(kernel, approximation=name, **options).fit(X, y) for name in ("exact", approximation))
+    exact, low = (Textbook(kernel, approximation=name, **options).fit(X, y) for name in ("exact", approximation))
     assert isinstance(low.spec_.approximation.basis, HilbertBasis if approximation == "hsgp" else InducingBasis)
     assert report(low, full=False)["approximation"].verdict == "pass"
     ours, theirs = low.predict_table(new), exact.predict_table(new)
@@ -55,7 +55,7 @@ def test_low_rank_agrees_with_exact(kernel, inputs, approximation, known, tmp_pa
 def test_low_rank_posterior_agrees_with_exact(approximation):
     X, y = surface(200, 1)
     exact, low = (
-        GaussianProcess(approximation=name, draws=3000, random_state=0).fit(X, y).draws_.matrix().reshape(12_000, -1)
+        Textbook(approximation=name, draws=3000, random_state=0).fit(X, y).draws_.matrix().reshape(12_000, -1)
         for name in ("exact", approximation)
     )
     exact, low = (np.c_[np.log(draws[:, :3]), np.arcsinh(draws[:, 3])] for draws in (exact, low))  # with lighter tails
@@ -66,9 +66,7 @@ def test_low_rank_posterior_agrees_with_exact(approximation):
 def test_auto_finds_detail_that_a_thin_sample_takes_for_noise():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 20_000)
-    fit = GaussianProcess(method="map", random_state=0).fit(
-        x[:, None], np.sin(900 * x) + x + rng.normal(0, 0.5, len(x))
-    )
+    fit = Textbook(method="map", random_state=0).fit(x[:, None], np.sin(900 * x) + x + rng.normal(0, 0.5, len(x)))
     assert fit.spec_.approximation is not None
     assert fit.summary().loc["noise", "mean"] == pytest.approx(0.5, abs=0.02)
 
@@ -76,9 +74,9 @@ def test_auto_finds_detail_that_a_thin_sample_takes_for_noise():
 def test_a_basis_that_is_too_small_is_enlarged_or_reported(monkeypatch):
     X, y = surface(300, 3)
     monkeypatch.setattr(sizing, "RANKS", (4, 100))
-    assert GaussianProcess(approximation="inducing", method="map").fit(X, y).spec_.accuracy.enlargements == 1
+    assert Textbook(approximation="inducing", method="map").fit(X, y).spec_.accuracy.enlargements == 1
     monkeypatch.setattr(sizing, "RANKS", (4,))
-    fit = GaussianProcess(approximation="inducing", method="map").fit(X, y)
+    fit = Textbook(approximation="inducing", method="map").fit(X, y)
     assert report(fit, full=False)["approximation"].verdict == "warn"
 
 
@@ -87,7 +85,7 @@ def test_an_error_that_is_small_beside_the_noise_but_not_beside_the_curves_sd_wa
     x = rng.uniform(0, 4, 200_000)
     y, priors = 0.2 * np.sin(2 * x) + rng.normal(size=len(x)), {"lengthscale": 1, "amplitude": 0.2}
     monkeypatch.setattr(sizing, "RANKS", (5,))
-    fit = GaussianProcess(approximation="inducing", priors=priors, method="map", random_state=0).fit(x[:, None], y)
+    fit = Textbook(approximation="inducing", priors=priors, method="map", random_state=0).fit(x[:, None], y)
     assert fit.spec_.accuracy.mean_error < sizing.MEAN_TOLERANCE and fit.spec_.accuracy.sd_error < sizing.SD_TOLERANCE
     assert report(fit, full=False)["approximation"].verdict == "warn"
 
@@ -97,10 +95,10 @@ def test_detail_too_fine_for_any_basis_goes_to_tiles(monkeypatch, tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(0, 1, 900), "batch": rng.integers(60, size=900).astype(float)})
     y = np.sin(3 * X["x"] + rng.uniform(0, 6, 60)[X["batch"].astype(int)]) + rng.normal(0, 0.1, 900)
-    exact = GaussianProcess(method="map", random_state=0).fit(X, y)
+    exact = Textbook(method="map", random_state=0).fit(X, y)
     monkeypatch.setattr(sizing, "RANKS", (50,))
     monkeypatch.setitem(EXACT_ROWS, "map", 100)
-    GaussianProcess(method="map", random_state=0).fit(X, y).save(tmp_path / "fit.nc")
+    Textbook(method="map", random_state=0).fit(X, y).save(tmp_path / "fit.nc")
     fit, new = load(tmp_path / "fit.nc"), X[:40].assign(x=0.5)
     assert isinstance(fit.spec_.approximation, Tiles) and fit.spec_.accuracy.is_good
     np.testing.assert_allclose(fit.predict(new, return_std=True), exact.predict(new, return_std=True), atol=0.005)

@@ -72,7 +72,8 @@ def test_the_estimator_is_restored_whole(tmp_path, wave):
 
 def assert_answers(fit, path):
     found, expected = answers(fit, path.stem), json.loads(path.with_suffix(".json").read_text())
-    pd.testing.assert_frame_equal(*(pd.DataFrame(each.pop("predictions")) for each in (found, expected)), rtol=1e-6)
+    ours, released = (pd.DataFrame(each.pop("predictions")) for each in (found, expected))
+    pd.testing.assert_frame_equal(ours[released.columns], released, rtol=1e-6)
     for name in ("means", "elpd"):
         assert found.pop(name) == pytest.approx(expected.pop(name), rel=1e-6)
     assert found == expected

@@ -86,16 +86,14 @@ def _parser() -> ArgumentParser:
     add = _add_fitting(
         command("regress", "TABLE --target COL", "fit a Gaussian process to a table, and write a report")
     )
-    add("--kernel", default="auto", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: rbf)')
-    add("--transform", default="auto", metavar="T", help="of the target: none (default), log, box-cox or logit")
+    add("--kernel", default="auto", help='such as matern52 or "rbf + rbf * periodic(period=1)" (default: chosen)')
+    add("--transform", default="auto", metavar="T", help="of the target: none, log, box-cox or logit (default: chosen)")
+    add("--observation", default="auto", metavar="O", help="normal, student or count (default: chosen)")
     add("--bounds", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what the target cannot pass, such as 0 100")
     add("--varying-noise", action=BooleanOptionalAction, default="auto", help="let the noise change with the inputs")
-    add(
-        "--textbook",
-        action=BooleanOptionalAction,
-        default=True,
-        help="--no-textbook lets the data choose the kernel, transform and noise that you leave open",
-    )
+    add("--log-inputs", nargs="*", default="auto", metavar="COL", help="put these inputs, or none, on a log scale")
+    add("--fill-gaps", action=BooleanOptionalAction, default="auto", help="use and predict rows with an empty input")
+    add("--textbook", action="store_true", help="choose nothing: whatever is not stated is the textbook GP's")
     add("--mean", default="constant", help="zero, constant (default) or linear")
     add("--known-noise", metavar="COL", help="each row's known noise sd")
     add(

@@ -15,7 +15,7 @@ from howsure.storage.files import write_files
 if TYPE_CHECKING:
     from howsure.reporting.page import Report
 
-_ALWAYS_SAID = ("columns left out", "choices", "convergence", "approximation")
+_ALWAYS_SAID = ("columns left out", "choices", "discounted rows", "convergence", "approximation")
 _SAID_LAST = ("held-out performance", "contrast", "not run")
 
 

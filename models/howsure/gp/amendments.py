@@ -57,7 +57,7 @@ def _trend(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
 def _log_inputs(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     shapes = {}
     for item, place in zip(data.inputs.items, data.inputs.places):
-        if "kernel" in left_open and item.kind == "numeric" and item.distinct >= _LOG_VALUES:
+        if "log_inputs" in left_open and item.kind == "numeric" and item.distinct >= _LOG_VALUES:
             x = item.decode(data.rows.X[:, place])
             if (x := x[~np.isnan(x)]).min() >= 0:
                 x = x[~far_cells(x)]
@@ -67,7 +67,7 @@ def _log_inputs(now: Candidate, data: Training, left_open: set[str]) -> Amendmen
         for least_skew, least_ratio in _LOG_RULES
     )
     for names in filter(None, dict.fromkeys(groups)):
-        yield Amendment(f"a log scale for {', '.join(names)}", replace(now.design, log_inputs=names), 0)
+        yield Amendment(f"a log scale for {', '.join(names)}", replace(now.design, log_inputs=names), 1)
 
 
 def _noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
@@ -95,8 +95,8 @@ def _roughness(now: Candidate, data: Training, left_open: set[str]) -> Amendment
     kernel = now.design.kernel
     for words, kind, hurdle in (("rougher", "matern52", 0), ("much rougher", "matern32", 0), ("jagged", "matern12", 1)):
         yield Amendment(f"a {words} curve ({kind})", replace(now.design, kernel=kernel.replace("rbf", kind)), hurdle)
-    if kernel.endswith("linear") and len(data.inputs.items) >= _MANY_INPUTS:
-        yield Amendment("no curve beside the linear term", replace(now.design, kernel="linear"), 0)
+    if len(data.inputs.items) >= _MANY_INPUTS:
+        yield Amendment("a plane in place of the curve", replace(now.design, kernel="linear"), 0)
 
 
 def _further_terms(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
@@ -114,10 +114,10 @@ def _further_terms(now: Candidate, data: Training, left_open: set[str]) -> Amend
 def tails(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     is_heaped = np.unique(data.rows.y, return_counts=True)[1].max() > _HEAPED * len(data.rows)
     if "observation" in left_open and now.design.observation == "normal" and not is_heaped:
-        yield Amendment("Student-t noise, for rows far from the rest", replace(now.design, observation="student"), 3)
+        yield Amendment("Student-t noise, for rows far from the rest", replace(now.design, observation="student"), 6)
 
 
 type Rung = Callable[[Candidate, Training, set[str]], Amendments]
 
 # Of one rung's amendments, at most one is kept. `tails` comes after them all.
-LADDER: list[Rung] = [_scales, _trend, _log_inputs, _noise, _roughness, _further_terms]
+LADDER: list[Rung] = [_scales, _trend, _roughness, _log_inputs, _noise, _further_terms]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from howsure.core.errors import InputError, require_choice
+from howsure.core.names import column_name
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
 from howsure.gp.gaps import with_gaps_filled
@@ -21,7 +22,8 @@ from howsure.gp.spec import MEANS, Spec
 from howsure.gp.training import Training
 
 AUTO = "auto"
-_MODEL_OPTIONS = {"kernel", "mean", "textbook", "observation", "transform", "bounds", "varying_noise", "priors"}
+_CHOSEN = ("kernel", "observation", "transform", "varying_noise", "log_inputs", "fill_gaps")  # if they are AUTO
+_MODEL_OPTIONS = {*_CHOSEN, "mean", "textbook", "bounds", "priors"}
 NOISY_LEVELS = 12  # an input with more levels than this gets no noise of its own for each
 
 
@@ -57,7 +59,8 @@ class Design:
         return replace(design, transform=kept.name, bounds=bounds, margins=margins, power=own.fixed_power)
 
     def spec(self, data: Training, priors: Mapping[str, Any] | None, keep_priors: bool) -> Spec:
-        inputs, X = data.inputs.on_log_scale(data.rows.X, self.log_inputs)
+        logged = {column_name(name, data.table.names) for name in self.log_inputs}
+        inputs, X = data.inputs.on_log_scale(data.rows.X, logged)
         rows, observation = with_gaps_filled(inputs, replace(data.rows, X=X)), OBSERVATIONS[self.observation]()
         gappy = tuple(inputs.names[j] for j in inputs.gappy)
         if np.ptp(rows.y) == 0 and self.transform != "none":
@@ -100,45 +103,63 @@ def _as_bounds(bounds: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def _is_open(options: Mapping[str, Any], name: str) -> bool:
+    return isinstance(options[name], str) and options[name] == AUTO
+
+
+def _stated_transform(options: Mapping[str, Any]) -> tuple[str, tuple[float, float] | None]:
+    require_choice("transform", options["transform"], (AUTO, "none", *TRANSFORMS))
+    transform, bounds = options["transform"], None if options["bounds"] is None else _as_bounds(options["bounds"])
+    is_closed = bounds is not None and np.isfinite(bounds[1])
+    if transform == AUTO:
+        transform = "logit" if is_closed else "box-cox" if bounds else "none"
+    if transform == "logit" and not is_closed:
+        raise InputError("The logit transform needs two finite bounds, such as --bounds 0 100.")
+    if bounds and (transform == "none" or (transform != "logit" and is_closed)):
+        raise InputError(f"The transform {transform!r} cannot keep to the bounds {bounds}. Leave the transform open.")
+    return transform, bounds
+
+
 def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
     """From the estimator's options: the textbook model with whatever they state, and the parts that are left open."""
     require_choice("mean", options["mean"], MEANS)
     require_choice("observation model", options["observation"], (AUTO, *OBSERVATIONS))
-    require_choice("transform", options["transform"], (AUTO, "none", *TRANSFORMS))
-    if options["varying_noise"] not in (AUTO, True, False):
-        raise InputError(f'varying_noise must be True, False or "auto", not {options["varying_noise"]!r}.')
-    left_open = {
-        name
-        for name in ("kernel", "observation", "transform", "varying_noise")
-        if isinstance(options[name], str) and options[name] == AUTO
-    }
-    kernel = parse("rbf" if "kernel" in left_open else options["kernel"])
-    transform = "none" if "transform" in left_open else options["transform"]
-    bounds = None if options["bounds"] is None else _as_bounds(options["bounds"])
-    if bounds and "transform" in left_open:
-        transform = "logit" if np.isfinite(bounds[1]) else "box-cox"
-        left_open.remove("transform")
-    if transform == "logit" and not (bounds and np.isfinite(bounds[1])):
-        raise InputError("The logit transform needs two finite bounds, such as --bounds 0 100.")
-    if bounds and (transform == "none" or (transform != "logit" and np.isfinite(bounds[1]))):
-        raise InputError(f"The transform {transform!r} cannot keep to the bounds {bounds}. Leave the transform open.")
-    noisy = None if "varying_noise" not in left_open and options["varying_noise"] else ()
-    observation = "normal" if options["observation"] == AUTO else options["observation"]
-    design = Design(repr(kernel), options["mean"], observation, transform, bounds, noisy_inputs=noisy)
-    kind = OBSERVATIONS[observation]
+    for name in ("varying_noise", "fill_gaps"):
+        if options[name] not in (AUTO, True, False):
+            raise InputError(f'{name} must be True, False or "auto", not {options[name]!r}.')
+    left_open = {name for name in _CHOSEN if _is_open(options, name)}
+    stated = {name: options[name] for name in _CHOSEN if name not in left_open}
+    kernel, logged = parse(stated.get("kernel", "rbf")), stated.get("log_inputs", ())
+    design = Design(
+        repr(kernel),
+        options["mean"],
+        stated.get("observation", "normal"),
+        *_stated_transform(options),
+        noisy_inputs=None if stated.get("varying_noise") else (),
+        log_inputs=tuple(logged) if isinstance(logged, list | tuple) else (logged,),
+        fills_gaps=bool(stated.get("fill_gaps")),
+    )
+    kind = OBSERVATIONS[design.observation]
     if not issubclass(kind, Normal):
-        if transform != "none" or noisy is None:
+        if design.transform != "none" or design.noisy_inputs is None:
             raise InputError("A transform, bounds and varying noise need the normal or the student observation model.")
-        left_open &= {"kernel"}
+        left_open -= {"transform", "varying_noise"}
     if kind.hidden and not kind.has_sites:  # only PyMC can fit it, which is too slow to choose by
+        if design.fills_gaps:
+            raise InputError(f"A GP with {kind().words} cannot fill gaps.")
         return design, set()
     # Priors are in the user's units, and maximum likelihood has none to choose by: both describe a textbook model.
     has_priors = options["priors"] or any(leaf.priors for leaf in kernel.leaves())
     if options["textbook"] or has_priors or options["method"] == "mle":
         return design, set()
-    if options["approximation"] in ("hsgp", "inducing"):  # the user has asked for a solver that serves the RBF as it is
-        left_open -= {"kernel"}
-    return replace(design, fills_gaps=True), left_open
+    if design.bounds:
+        left_open.discard("transform")
+    if "kernel" in stated or options["approximation"] in (
+        "hsgp",
+        "inducing",
+    ):  # either is meant for the inputs as they are
+        left_open -= {"kernel", "log_inputs"}
+    return replace(design, fills_gaps=design.fills_gaps or "fill_gaps" in left_open), left_open - {"fill_gaps"}
 
 
 def design_after(spec: Spec, options: Mapping[str, Any], changes: Mapping[str, Any]) -> tuple[Design, set[str]]:

@@ -47,29 +47,33 @@ _COMPONENT_DRAWS, _PRIOR_RANGE_DRAWS = 100, 4000
 class GaussianProcess(RegressorMixin, Fit):
     """Gaussian-process regression with priors on the kernel's parameters.
 
-    The target is a mean, plus a curve drawn from the kernel, plus noise. With ``textbook=False``, a fit amends that
-    model where the data clearly ask; `choices_` shows how. docs/gaussian-process.md has the formulas.
+    The target is a mean, plus a curve drawn from the kernel, plus noise. A fit amends that textbook model where the
+    data clearly ask; `choices_` shows how. docs/gaussian-process.md and docs/beyond-the-textbook.md have the formulas.
 
     Parameters
     ----------
     kernel : str or Kernel, default "auto"
         An expression such as ``"rbf + periodic(period=1)"``, or an object from `howsure.kernels`. "auto" is the RBF.
-        Unless `textbook`, the fit may make it rougher, add a term, or put skewed inputs on a log scale.
+        Unless `textbook`, the fit may make it rougher, and add terms.
     mean : {"constant", "zero", "linear"}, default "constant"
         What the curve returns to, far from the data.
     approximation : {"auto", "exact", "hsgp", "inducing"}, default "auto"
         The solver. "auto" is exact on small tables, and measures its error on large ones.
-    textbook : bool, default True
-        Choose nothing: "auto" means the RBF kernel with Normal noise of one size on the target as it is. False lets
-        the data choose whatever is "auto", unless there are stated priors or the method is "mle".
-    observation : {"auto", "normal"}, default "auto"
-        How a row's target arises from the curve.
+    textbook : bool, default False
+        Choose nothing: "auto" means the RBF kernel with Normal noise of one size on the target as it is, and rows with
+        an empty input are left out. Stated priors and the method "mle" imply it.
+    observation : {"auto", "normal", "student", "count"}, default "auto"
+        How a row's target arises from the curve: with Normal or Student-t noise, or as a negative binomial count.
     transform : {"auto", "none", "log", "box-cox", "logit"}, default "auto"
         The scale on which the curve and the noise add up. All answers are in the target's own units.
     bounds : pair of float, optional
         What the target can never pass, such as (0, 100). The upper one may be infinite.
     varying_noise : bool or "auto", default "auto"
         Whether the noise changes with the inputs.
+    log_inputs : list of str or int, or "auto", default "auto"
+        The inputs that the kernel sees on a log scale. With a named kernel, "auto" means none.
+    fill_gaps : bool or "auto", default "auto"
+        Whether a row with an empty input is trained on and predicted. It is, except in a textbook model.
     known_noise : str or int, optional
         The column of X that holds each row's known noise sd.
     categorical : list of str or int, optional
@@ -118,11 +122,13 @@ class GaussianProcess(RegressorMixin, Fit):
         mean: str = "constant",
         approximation: str = "auto",
         *,
-        textbook: bool = True,
+        textbook: bool = False,
         observation: str = "auto",
         transform: str = "auto",
         bounds: tuple[float, float] | None = None,
         varying_noise: bool | str = "auto",
+        log_inputs: Sequence[str | int] | str = "auto",
+        fill_gaps: bool | str = "auto",
         known_noise: str | int | None = None,
         categorical: Sequence[str | int] | None = None,
         time_unit: str = "year",
@@ -140,6 +146,7 @@ class GaussianProcess(RegressorMixin, Fit):
     ) -> None:
         self.kernel, self.mean, self.approximation, self.observation = kernel, mean, approximation, observation
         self.textbook, self.transform, self.bounds, self.varying_noise = textbook, transform, bounds, varying_noise
+        self.log_inputs, self.fill_gaps = log_inputs, fill_gaps
         self.known_noise, self.categorical, self.time_unit = known_noise, categorical, time_unit
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
@@ -215,13 +222,13 @@ class GaussianProcess(RegressorMixin, Fit):
 
     @property
     def choices_(self) -> pd.DataFrame:
-        """Each amendment that was tried: its `step`, its `gain` in log evidence, and whether it was `kept`.
+        """Each `step` that was tried, its `gain` in log evidence over the textbook model, and whether it was `kept`.
 
         Examples
         --------
         >>> from howsure import GaussianProcess
         >>> x = list(range(15))
-        >>> fit = GaussianProcess(textbook=False, method="map").fit({"x": x}, [(-1) ** v / 10 + v / 7 for v in x])
+        >>> fit = GaussianProcess(method="map").fit({"x": x}, [(-1) ** v / 10 + v / 7 for v in x])
         >>> list(fit.choices_)
         ['step', 'gain', 'kept']
         """
@@ -348,7 +355,7 @@ class GaussianProcess(RegressorMixin, Fit):
         Returns
         -------
         DataFrame
-            `mean`; `curve_sd`, `curve_lower` and `curve_upper`; the same for `obs`; and a `note` on each row.
+            `mean`; `curve_sd`, `curve_lower` and `curve_upper`; the same for `obs`; `median`; and a `note`.
 
         Examples
         --------

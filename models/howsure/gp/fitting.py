@@ -51,7 +51,7 @@ def _solve(
 ) -> Summit:
     """For a spec without sites that follow the parameters. `like` is a fit to the same rows, to start from."""
     space, most = searched_space(spec), EXACT_ROWS[settings.method if spec.space.size else "fixed"]
-    start = like and carried(like.best, space)
+    start = carried(like.best, space) if like else None
     if (
         approximation == "exact"
         or (approximation == "auto" and len(spec.rows) <= most)

@@ -188,6 +188,8 @@ class Inputs:
         items, X = list(self.items), X.copy() if names else X
         for j, (item, place) in enumerate(zip(self.items, self.places)):
             if item.name in names:
+                if item.kind != "numeric":
+                    raise InputError(f"Only numbers have a log scale, and {item.name!r} is {item.kind}.")
                 column = pd.Series(item.decode(X[:, place]), name=item.name)
                 if column.min() < 0:
                     raise InputError(f"This model has {item.name!r} on a log scale, but it has {column.min():g}.")

@@ -51,7 +51,7 @@ class Judge:
             if near is None:
                 return settle_from_afar(spec, self.settings, None)
             return settle(spec, self.settings, _starts(spec, near))
-        return Summit(spec, *search(spec, self.settings, spec.exact, near and _starts(spec, near)))
+        return Summit(spec, *search(spec, self.settings, spec.exact, _starts(spec, near) if near else None))
 
     def fit(self, design: Design, near: Candidate | None = None) -> Candidate:
         if near and (near.design.observation == "count") != (design.observation == "count"):

@@ -1,5 +1,6 @@
 """Predictive distributions that mix one component for each posterior draw. Arrays are (draws, rows)."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
@@ -108,7 +109,7 @@ class Mixture(Predictive):
     def quantile(self, level: float) -> np.ndarray:
         """By Newton's method on the probit scale, kept inside a shrinking bracket."""
         z, each = ndtri(level), self.rough_quantiles(level)
-        each = each.reshape(np.prod(each.shape[:-1]), each.shape[-1])
+        each = each.reshape(math.prod(each.shape[:-1]), each.shape[-1])
         x, low, high = each.mean(axis=0), each.min(axis=0), each.max(axis=0)
         active = np.flatnonzero(high > low)
         for _ in range(_MOST_STEPS):

@@ -18,7 +18,7 @@ from howsure.inference.space import Theta, count_of, pick
 _CHUNK_CELLS = 2_000_000  # rows times draws held at once
 _CACHED_CELLS = 100_000  # and worked on at once, within the processor's cache
 JOINT_ROWS = 2000  # whose covariance matrix is still quick to factorise for each draw
-COLUMNS = ("mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper")
+COLUMNS = ("mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper", "median")
 VARIANCE_PARTS = ("noise", "function", "hyperparameters")
 
 
@@ -63,9 +63,9 @@ class Predictor:
         means, variances = np.empty((2, count_of(self.theta), len(X)))
         if not lacking.all():
             means[:, ~lacking], variances[:, ~lacking] = self._at_complete(X[~lacking], terms, with_variance)
-        for part in chunks(lacking.sum(), self._chunk_rows / DONORS):
+        for part in chunks(int(lacking.sum()), self._chunk_rows / DONORS):
             at = np.flatnonzero(lacking)[part]
-            each = self._at_complete(np.vstack(self.spec.donors.completions(X[at])), terms, with_variance)
+            each = self._at_complete(self.spec.donors.completions(X[at]).reshape(-1, X.shape[1]), terms, with_variance)
             own, spread = np.reshape(each, (2, -1, DONORS, len(at)))
             means[:, at], variances[:, at] = own.mean(axis=1), spread.mean(axis=1) + own.var(axis=1, ddof=1)
         return Normals(means, variances)
@@ -131,6 +131,8 @@ class Predictor:
                 result[f"{name}_sd"][at] = np.sqrt(np.add(*parts[name]))
                 for side, level in zip(("lower", "upper"), tails or ()):
                     result[f"{name}_{side}"][at] = belief.quantile(level)
+            if tails and "obs" in beliefs:
+                result["median"][at] = beliefs["obs"].quantile(0.5)
 
         for at in self._chunks(rows):
             latent = self.latent(rows.X[at], terms)

@@ -62,8 +62,9 @@ _BOX = Words(corners="corner", widths="width", orders="orders")
 def write_options(options: Plain) -> Plain:
     if isinstance(options["kernel"], Kernel):
         options["kernel"] = repr(options["kernel"])
-    if not isinstance(options["categorical"], str | None):
-        options["categorical"] = list(options["categorical"])
+    for name in ("categorical", "log_inputs"):
+        if not isinstance(options[name], str | int | None):
+            options[name] = list(options[name])
     return options | {"bounds": None if options["bounds"] is None else list(options["bounds"])}
 
 

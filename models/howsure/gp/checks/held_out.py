@@ -9,7 +9,15 @@ from howsure.core.streams import Stream
 from howsure.core.wording import count, either, number, p_value
 from howsure.figures import replication
 from howsure.gp import plots
-from howsure.gp.checks.choices import bounds_advice, noise_advice, transform_advice
+from howsure.gp.checks.choices import (
+    bounds_advice,
+    count_advice,
+    known_noise_advice,
+    noise_advice,
+    student_advice,
+    transform_advice,
+)
+from howsure.gp.checks.observation import is_discounted
 from howsure.inference.space import as_theta, log_prior
 from howsure.inference.surprises import replication_problems, replication_text
 
@@ -28,18 +36,15 @@ def posterior_predictive(fit: "GaussianProcess") -> Finding:
     while len(sets) * len(sets[0]) < _REPLICATES:
         sets.append(held.belief.draw_each(rng))
     simulated = rng.permutation(np.vstack(sets))[:_REPLICATES].T
-    problems = replication_problems(held.y, simulated)
+    kept = ~is_discounted(fit)[held.positions].to_numpy()  # the others are named, and would decide every statistic
+    problems = replication_problems(held.y[kept], simulated[kept])
     advice = "Try another --kernel or --mean."
     if len(np.unique(held.y)) == 2:
         advice = "A target with two values is a class: use howsure classify."
     elif problems.keys() & {"steps", "negatives", "skew"}:
-        advice = either(
-            transform_advice(fit),
-            bounds_advice(fit),
-            "try another --kernel",
-        )
+        advice = either(count_advice(fit), transform_advice(fit), bounds_advice(fit), "try another --kernel")
     elif "tails" in problems:
-        advice = "Check the rows with the largest errors, which the check of the residuals names."
+        advice = either(student_advice(fit), "check the rows with the largest errors")
     caption = (
         "Each thin line is one simulated data set, each row given the others. The data's line should run among them."
     )
@@ -61,8 +66,14 @@ def performance(fit: "GaussianProcess") -> Finding:
         f"{loo.coverage:.0%} of those rows.{loo.caveats}\n\nThe expected log predictive density is "
         f"{number(loo.elpd, 5 * loo.se)} \u00b1 {number(loo.se, 5 * loo.se)}."
     )
+    kept = loo.table[~is_discounted(fit)[loo.table.index]]
+    error, baseline = np.sqrt(np.mean((kept["observed"] - kept["mean"]) ** 2)), kept["observed"].std()
+    if len(kept) < len(loo.table):
+        text = text.replace(
+            "\n", f" Without the discounted rows, the RMSE is {number(error)} against {number(baseline)}.\n", 1
+        )
     advice = "The fit is no better than a flat line. Add informative inputs or rows, or try another --kernel."
-    return judged("held-out performance", loo.rmse < _USEFUL * baseline, text, advice)
+    return judged("held-out performance", error < _USEFUL * baseline, text, advice)
 
 
 def calibration(fit: "GaussianProcess") -> Finding:
@@ -82,8 +93,8 @@ def calibration(fit: "GaussianProcess") -> Finding:
     picture = Picture(
         lambda: plots.loo_pit(loo, fit.settings_.label), "Held-out predictions and their calibration", caption
     )
-    known = None if fit.spec_.rows.known.any() else "give each row's sd with --known-noise"
-    remedies = either(transform_advice(fit), noise_advice(fit), known, "check the rows with the largest errors")
+    ways = (way(fit) for way in (transform_advice, noise_advice, student_advice, known_noise_advice))
+    remedies = either(*ways, "check the rows with the largest errors")
     advice = f"The noise probably does not have the shape that the model gives it. {remedies}"
     return judged("calibration", is_good, text, advice, figures=[picture])
 

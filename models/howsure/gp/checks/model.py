@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 _LOST_SHARE = 0.2
 _PRIOR_ROWS, _PRIOR_SETS = 100, 400
+_MEANINGS = {
+    "student": "The amplitude is an sd and the noise a scale; the fewer the degrees of freedom, the heavier its tails.",
+    "count": "The amplitude is an sd, and the noise is the share by which rows' rates differ: 0 is Poisson.",
+}
 
 
 def empty_inputs(fit: "GaussianProcess") -> Finding | None:
@@ -37,16 +41,19 @@ def empty_inputs(fit: "GaussianProcess") -> Finding | None:
     can_drop = len(gaps) > 1 and gaps.any()
     drop = f"drop the emptiest columns with --ignore ({listed(gaps[gaps > 0].index)})" if can_drop else None
     text = f"Empty inputs cost more than a fifth of the rows: {lost:,} of {table.rows_given:,}."
-    return Finding("empty inputs", "warn", text, either(drop, "fill the gaps"))
+    return Finding(
+        "empty inputs",
+        "warn",
+        text,
+        either("use --fill-gaps" if not fit.spec_.fills_gaps else None, drop, "fill the gaps by hand"),
+    )
 
 
 def model(fit: "GaussianProcess") -> Finding:
     spec = fit.spec_
     text = f"A Gaussian process with the kernel {spec.kernel}, a {spec.mean} mean and {spec.observation.words}. "
-    text += (
-        "A length scale is how far an input must move for the curve to change much; the amplitude and "
-        "the noise are sds of the target."
-    )
+    text += "A length scale is how far an input must move for the curve to change much. "
+    text += _MEANINGS.get(spec.observation.name, "The amplitude and the noise are sds of the target.")
     if dates := [item for item in spec.inputs.items if item.kind == "date"]:
         text += (
             f" Length scales and periods of {listed(item.name for item in dates)} are in "
@@ -55,7 +62,7 @@ def model(fit: "GaussianProcess") -> Finding:
     if logged := [item.name for item in spec.inputs.items if item.is_log]:
         text += f" Length scales of {listed(logged)} are in natural logarithms."
     if not spec.observation.has_the_curves_mean:
-        text += " Here those sds are on the curve's own scale. All predictions are in the target's units."
+        text += " Here those are on the curve's own scale. All predictions are in the target's units."
     if spec.mean == "linear":
         text += " The intercept is the mean at the inputs' averages."
     if fit.settings_.method == "mle":

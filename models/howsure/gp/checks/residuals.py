@@ -10,7 +10,7 @@ from howsure.core.errors import listed
 from howsure.core.finding import SIGNIFICANT, Finding, Picture, judged
 from howsure.core.wording import either
 from howsure.gp import plots
-from howsure.gp.checks.choices import noise_advice, transform_advice
+from howsure.gp.checks.choices import known_noise_advice, noise_advice, student_advice, transform_advice
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
@@ -20,9 +20,9 @@ _UNEVEN, _HEAVY = 1.5, 1.0  # a ratio of sds and an excess kurtosis: below these
 
 
 def standard_residuals(fit: "GaussianProcess") -> pd.Series:
-    """A skewed prediction has no one sd to measure in, so there they are Normal scores of the PIT."""
+    """Only a Normal prediction has one sd to measure in. Otherwise they are Normal scores of the PIT."""
     table = fit.loo().table
-    if fit.spec_.observation.has_the_curves_mean:
+    if fit.spec_.observation.has_the_curves_mean and not fit.spec_.observation.hidden:
         return (table["observed"] - table["mean"]) / table["sd"]
     return ndtri(table["pit"].clip(1e-12, 1 - 1e-12))
 
@@ -58,12 +58,8 @@ def residuals(fit: "GaussianProcess") -> Finding:
             f"The noise changes with {worst}: residuals are {uneven[worst]:.1f} times larger in some ranges than in "
             "others. Intervals are too wide in the calm ranges and too narrow in the noisy ones."
         )
-        known = (
-            "check the known noise's column"
-            if spec.rows.known.any()
-            else "give each row's noise sd with --known-noise COLUMN"
-        )
-        advice.append(either(noise_advice(fit), transform_advice(fit), known))
+        last = "check the known noise's column" if spec.rows.known.any() else "look for an input that explains it"
+        advice.append(either(noise_advice(fit), transform_advice(fit), known_noise_advice(fit) or last))
     if (excess := stats.kurtosis(z)) > _HEAVY and stats.kurtosistest(z, alternative="greater").pvalue < SIGNIFICANT:
         rows = listed(z.abs().nlargest(3).index + 1)
         problems.append(
@@ -72,7 +68,9 @@ def residuals(fit: "GaussianProcess") -> Finding:
         is_rough = any((factor.leaf.smoothness or np.inf) < 2 for factor in spec.covariance.factors)
         advice.append(
             either(
-                "check the rows with the largest residuals for errors", None if is_rough else "try --kernel matern32"
+                "check the rows with the largest residuals for errors",
+                student_advice(fit),
+                None if is_rough else "try --kernel matern32",
             )
         )
     caption = (

@@ -19,7 +19,7 @@ from howsure.inference.space import Parameter, Theta
 
 _NOISE_SHARE, _NOISE_SIGMA = 0.25, 1.2  # of the log counts' sd, as for Normal noise
 _LEAST_SPREAD = 1e-8  # all but Poisson, and the log gamma functions still keep their digits
-_ONE_PLUS_LOG = Log(0.0, np.inf, 0.0, 0.0, 1.0)
+_ONE_PLUS_LOG = Log(0.0, np.inf, 0.0, 0.0, 1.0, 0.0)
 
 
 def are_counts(y: np.ndarray) -> bool:

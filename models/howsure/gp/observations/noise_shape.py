@@ -12,6 +12,8 @@ from howsure.inference.space import Parameter
 _BUMPS = 5  # along a lone input, where the noise can rise and fall
 # A weight's prior sd. Along a line it is per sd of the input; a bump or a level may be about twice or half as noisy.
 _LINE_SIGMA, _LOCAL_SIGMA = 0.4, 0.8
+# Among several inputs, up to this many get one bump at their mean, which bends the line.
+_BENT_INPUTS, _MIDDLE_WIDTH, _MIDDLE_SIGMA = 2, 0.8, 0.5
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def noise_terms(inputs: Inputs, X: np.ndarray, names: list[str]) -> tuple[NoiseT
             centres = np.linspace(item.low, item.high, _BUMPS).tolist()
             width = item.extent / _BUMPS * 0.75
             terms += [NoiseTerm(f"{item.name}, bump {j}", *span, width, at) for j, at in enumerate(centres, 1)]
+        elif len(names) <= _BENT_INPUTS and item.distinct > 3:
+            terms.append(NoiseTerm(f"{item.name}, middle", *span, _MIDDLE_WIDTH * item.sd, 0.0, sigma=_MIDDLE_SIGMA))
     return tuple(replace(term, average=float(term.at(X).mean())) for term in terms)
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from howsure.core.errors import InputError
-from howsure.core.priors import Prior, log_normal
+from howsure.core.priors import log_normal
 from howsure.core.words import Words
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.observations.base import Form, Gaussian, Tilted
@@ -23,8 +23,10 @@ from howsure.inference.space import Parameter, Theta
 # The noise is about a quarter of the target's sd, within a factor of ten. It is never 0, where MAP would collapse.
 NOISE_SHARE, NOISE_SIGMA = 0.25, 1.2
 # The Box-Cox power lies between the logarithm's 0 and about 1. Below 0, the target would have no mean.
-_POWER_PRIOR, _TYPICAL_POWER = Prior("Gamma", alpha=1.5, beta=3.5), 0.4
-_TRANSFORM = Words(low="low", high="high", below="margin_below", above="margin_above", typical="typical")
+_POWER_PRIOR, _TYPICAL_POWER = log_normal(0.4, 0.75), 0.4
+_TRANSFORM = Words(
+    low="low", high="high", below="margin_below", above="margin_above", typical="typical", nearest="nearest"
+)
 _TERM = Words(
     label="label",
     column="column",

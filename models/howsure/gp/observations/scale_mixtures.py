@@ -86,7 +86,10 @@ class Students(Mixture):
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         return by_pieces(
-            lambda *parts: mixed(*parts, self.freedom).log_density, y - self.means, self.variances, self.squares
+            lambda gap, curve, noise: mixed(gap, curve, noise, self.freedom).log_density,
+            y - self.means,
+            self.variances,
+            self.squares,
         )
 
     def rough_quantiles(self, level: float) -> np.ndarray:

@@ -45,7 +45,8 @@ class Transformed(Mixture):
         return self.average(self._inside(y))
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
-        transform, z = self.transform, self._forward(y)
+        transform, y = self.transform, self.transform.off_the_bounds(y)
+        z = self._forward(y)
         with np.errstate(divide="ignore", invalid="ignore"):
             terms = self.inner.log_densities(z) + transform.log_slope(y, self.power)
         impossible = (y < transform.low) | (y > transform.high) | np.isinf(z) | np.isposinf(terms)

@@ -30,6 +30,7 @@ class Transform:
     below: float  # the margins beyond the bounds, which keep a value at a bound finite
     above: float
     typical: float
+    nearest: float  # the least distance from a bound of the training values that are not at one
 
     @classmethod
     def of(
@@ -42,12 +43,25 @@ class Transform:
             raise InputError(
                 f"For the {cls.name} transform, the target {target!r} must {needed}, but it has {outside:g}."
             )
+        distances = np.minimum(y - low, high - y)
         below, above = margins[0] or _margin(y - low), margins[1] or _margin(high - y)
-        return cls(low, high, below, above, float(np.exp(np.mean(np.log(y - low + below)))))
+        return cls(
+            low,
+            high,
+            below,
+            above,
+            float(np.exp(np.mean(np.log(y - low + below)))),
+            float(distances[distances > 0].min(initial=np.ptp(y))),
+        )
 
     @property
     def words(self) -> str:
         return f"a {self.name} transform"
+
+    def off_the_bounds(self, y: np.ndarray) -> np.ndarray:
+        """A new value at a bound with no margin has been rounded to it, from nearer than any training value."""
+        y = np.where((y == self.low) & (self.below == 0), self.low + self.nearest / 2, y)
+        return np.where((y == self.high) & (self.above == 0), self.high - self.nearest / 2, y)
 
     def forward(self, y: Any, power: Any, math: Any = np) -> Any:
         raise NotImplementedError

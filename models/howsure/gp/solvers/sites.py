@@ -25,7 +25,7 @@ _DAMPING, _LATE = 0.8, 6  # after so many steps the sites are swinging, and get 
 _WARY_REACHES = (1.0, 1.0, 2.0, 5.0)  # far from the answer, sites that lie at their rows cannot overshoot
 _MOST_STEPS = 20
 # Of the summed squared moves, in sds, that the rows still ask of the curve. A density is the least harmed by them.
-_DENSITY_SLACK, _CAREFUL_SLACK, _SETTLED_SLACK = 0.4, 0.02, 0.001
+_DENSITY_SLACK, _CAREFUL_SLACK, _SETTLED_SLACK = 0.4, 0.1, 0.001
 _LEAST_PRECISION = 1e-6  # of a site, beside its row's and its cavity's
 _MOST_ORDER = 4
 _CELLS_PER_ROW = 200  # of the quadratures
