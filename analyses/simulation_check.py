@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import stats
+from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from howsure import GaussianProcess, NaiveBayes, Prior, Report, plots
@@ -24,6 +24,22 @@ NB_PRIORS = {
     "mean_strength": 0.5,
     "variance": Prior("InverseGamma", alpha=3, beta=2),
     "rate": Prior("Gamma", alpha=2, beta=1),
+}
+
+AMENDED_X = np.c_[np.linspace(0, 5, 21), np.sin(7 * np.arange(21))]  # the first row is the new one
+AMENDED_PRIORS = {
+    "lengthscale": Prior("LogNormal", mu=0.6, sigma=0.4),
+    "amplitude": Prior("LogNormal", mu=-0.7, sigma=0.3),
+    "noise": Prior("LogNormal", mu=-1.5, sigma=0.4),
+    "intercept": Prior("Normal", mu=1, sigma=0.3),
+}
+AMENDED = {  # each model's options, and the priors of its own parameters
+    "log": ({"transform": "log"}, {}),
+    "Box-Cox": ({"transform": "box-cox"}, {"power": Prior("LogNormal", mu=-1.2, sigma=0.7)}),
+    "bounds": ({"bounds": (0, 4)}, {}),
+    "varying noise": ({"varying_noise": True}, {"noise_weight": Prior("Normal", mu=0, sigma=0.4)}),
+    "Student-t": ({"observation": "student"}, {"freedom": Prior("LogNormal", mu=1.4, sigma=0.6)}),
+    "counts": ({"observation": "count"}, {}),
 }
 
 
@@ -60,6 +76,52 @@ def gp_replicate(seed, method, spoil=None):
     draws["log likelihood"] = np.array([gp_data_distribution(*draw).logpdf(y) for draw in zip(*draws.values())])
     return {name: (np.log(true[name]), np.log(draws[name])) for name in ("lengthscale", "amplitude", "noise")} | {
         name: (true[name], draws[name]) for name in ("intercept", "log likelihood")
+    }
+
+
+def amended_table(name, true, rng):
+    """The curve in the target's units, and the targets."""
+    scaled, training = AMENDED_X / true["lengthscale"], AMENDED_X[1:]
+    correlation = np.exp(-0.5 * np.sum((scaled[:, None] - scaled) ** 2, axis=-1))
+    curve = true["intercept"] + true["amplitude"] * rng.multivariate_normal(np.zeros(len(scaled)), correlation)
+    if name == "counts":
+        return np.exp(curve), rng.poisson(
+            np.exp(curve) * rng.gamma(true["noise"] ** -2, true["noise"] ** 2, len(curve))
+        )
+    standard = (AMENDED_X.clip(training.min(axis=0), training.max(axis=0)) - training.mean(axis=0)) / training.std(
+        axis=0
+    )
+    bumps = np.exp(-0.5 * (standard / 0.8) ** 2)
+    shapes = np.stack([standard, bumps - bumps[1:].mean(axis=0)], axis=-1).reshape(-1, 4)
+    noise = rng.standard_t(true["freedom"], len(curve)) if name == "Student-t" else rng.normal(size=len(curve))
+    z = np.array([curve, curve + noise * true["noise"] * np.exp(shapes @ true.get("noise_weight", np.zeros(4)))])
+    if name in ("log", "Box-Cox"):
+        return special.inv_boxcox(z - 1, true.get("power", 0))
+    return 4 * special.expit(z) if name == "bounds" else z
+
+
+def amended_replicate(seed, name):
+    """A transform is scaled by the target's geometric mean, so a table is kept only if that is 1."""
+    rng, (options, own) = np.random.default_rng([3, seed]), AMENDED[name]
+    priors, sizes = AMENDED_PRIORS | own, {"lengthscale": 2, "noise_weight": 4}
+    while True:
+        true = {
+            key: getattr(rng, prior.name.lower())(prior["mu"], prior["sigma"], sizes.get(key))
+            for key, prior in priors.items()
+        }
+        curve, y = amended_table(name, true, rng)
+        if "transform" not in options or (np.isfinite(curve + y).all() and abs(np.log(y[1:]).mean()) < 0.01):
+            break
+    fit = GaussianProcess(priors=priors, **options, **settings("sample", seed), chains=2, draws=400)
+    fit.fit(AMENDED_X[1:], y[1:])
+    scale = {key: np.log if prior.name == "LogNormal" else np.positive for key, prior in priors.items()}
+    pairs = {
+        key: (own(np.ravel(true[key])[0]), own(thinned(fit, key).reshape(KEPT, -1)[:, 0])) for key, own in scale.items()
+    }
+    ties = rng.uniform(0, 1e-6, KEPT + 1)
+    return pairs | {
+        "curve at a new row": (curve[0], fit.sample_y(AMENDED_X[:1], KEPT, rng)[0]),
+        "new observation": (y[0] + ties[0], fit.sample_y(AMENDED_X[:1], KEPT, rng, noise=True)[0] + ties[1:]),
     }
 
 
@@ -155,6 +217,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=300)
     parser.add_argument("--nuts", type=int, default=40, help="replications with NUTS")
+    parser.add_argument("--amended", type=int, default=200, help="replications of each amended Gaussian process")
     options = parser.parse_args()
     page = Report(
         "Are the samplers right?", "Simulation-based calibration under priors that do not depend on the data."
@@ -166,13 +229,15 @@ def main():
         "just one more posterior draw, so its rank among the draws is uniform. A hump means "
         "that the posterior is too wide, a "
         "U that it is too narrow, and a slope that it is shifted. The simulation here shares no code with howsure.\n\n"
-        "The Gaussian process gets 10 rows, and Naive Bayes 15 rows of a gaussian, a count and a yes/no feature. "
+        "The Gaussian process gets 10 rows, or 20 if it is amended, and Naive Bayes 15 rows of a gaussian, a "
+        "count and a yes/no feature. "
         "A section fails when its smallest p-value times their number is below 0.01.",
     )
     default = simulate(gp_replicate, options.replications, "sample", n_jobs=-1)
     add_section(page, "Gaussian process, default sampler", ranks_of(default))
     for title, replicate, count, method in (
         ("Gaussian process, NUTS", gp_replicate, options.nuts, "nuts"),
+        *((f"Gaussian process, {name}", amended_replicate, options.amended, name) for name in AMENDED),
         ("Naive Bayes, exact draws", nb_replicate, options.replications, "sample"),
         ("Naive Bayes, NUTS", nb_replicate, options.nuts, "nuts"),
     ):
