@@ -45,7 +45,7 @@ def job():
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (300, 3))
     start = time.perf_counter()
-    fit = GaussianProcess(random_state=0).fit(X, np.sin(X).sum(axis=1) + rng.normal(0, 0.3, 300))
+    fit = GaussianProcess(textbook=True, random_state=0).fit(X, np.sin(X).sum(axis=1) + rng.normal(0, 0.3, 300))
     fit.predict_table(X)
     return time.perf_counter() - start, fit.summary().loc["noise", "mean"]
 

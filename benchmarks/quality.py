@@ -1,4 +1,4 @@
-"""Held-out accuracy beside scikit-learn, like against like, on real tables that chose none of howsure's settings."""
+"""Held-out accuracy beside other libraries, on real tables that chose none of howsure's settings."""
 
 import argparse
 import warnings
@@ -6,22 +6,23 @@ import warnings
 import numpy as np
 import pandas as pd
 import real_tables
+from peers import PEERS, encoder, gp_normals
 from scipy import stats
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import OrdinalEncoder
 
 from howsure import GaussianProcess, NaiveBayes
 
 SHORT = {"chains": 2, "draws": 250, "progressbar": False}  # a prediction mixes no more draws than this
+LEVELS = np.arange(1, 40) / 40
+OURS = {name: GaussianProcess(textbook=name == "textbook", random_state=0, **SHORT) for name in ("default", "textbook")}
 
 
 class MixedNB(ClassifierMixin, BaseEstimator):
@@ -57,13 +58,6 @@ class MixedNB(ClassifierMixin, BaseEstimator):
         return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
 
 
-def encoder():
-    return make_column_transformer(
-        (StandardScaler(), make_column_selector(dtype_include="number")),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), make_column_selector(dtype_exclude="number")),
-    )
-
-
 CLASSIFIERS = {
     "default": NaiveBayes(random_state=0, **SHORT),
     "scikit-learn": MixedNB(),
@@ -89,43 +83,68 @@ def classification(tables):
     return table, "Geometric mean of log loss, " + "; ".join(ratios)
 
 
-def sklearn_gp(inputs, restarts):
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(inputs)) + kernels.WhiteKernel(0.1)
-    model = GaussianProcessRegressor(kernel, normalize_y=True, n_restarts_optimizer=restarts, random_state=0)
-    return make_pipeline(StandardScaler(), model)
-
-
-def gp_scores(X, y, train, test, seed):
-    numbers, y = encoder().fit(X.iloc[train]).transform(X), y.to_numpy(float)
-    mean, sd = sklearn_gp(numbers.shape[1], 5).fit(numbers[train], y[train]).predict(numbers[test], return_std=True)
-    fit = GaussianProcess(random_state=seed, **SHORT).fit(X.iloc[train], y[train])
-    table, truth = fit.predict_table(X.iloc[test]), y[test]
+def quantile_scores(predicted, y):
+    miss, lower, upper = y[:, None] - predicted, predicted[:, 0], predicted[:, -1]
     return {
-        ("log density", "howsure"): fit.log_predictive(X.iloc[test], truth).mean(),
-        ("log density", "scikit-learn"): stats.norm.logpdf(truth, mean, sd).mean(),
-        ("RMSE", "howsure"): np.sqrt(np.mean((truth - table["mean"]) ** 2)),
-        ("RMSE", "scikit-learn"): np.sqrt(np.mean((truth - mean) ** 2)),
-        ("coverage", "howsure"): np.mean((table["obs_lower"] <= truth) & (truth <= table["obs_upper"])),
-        ("coverage", "scikit-learn"): np.mean(np.abs(truth - mean) <= 1.96 * sd),
+        "CRPS": 2 * np.maximum(LEVELS * miss, (LEVELS - 1) * miss).mean(),
+        "interval": np.mean(upper - lower + 40 * (np.maximum(lower - y, 0) + np.maximum(y - upper, 0))),
+        "coverage": np.mean((lower <= y) & (y <= upper)),
+        "negative": np.mean(lower < 0) if y.min() >= 0 else np.nan,
     }
 
 
-def regression(tables, training_rows, splits):
-    """Random splits: half of the rows, or the given number, train."""
+def three_folds(X, y):
+    """Each model's scores on one table."""
+    predicted = {model: np.empty((len(y), len(LEVELS))) for model in (*OURS, *PEERS)}
+    for train, test in KFold(3, shuffle=True, random_state=0).split(X):
+        numbers = encoder().fit(X.iloc[train]).transform(X)
+        for model, quantiles in PEERS.items():
+            predicted[model][test] = quantiles(numbers[train], y[train], numbers[test], LEVELS)
+        for model, estimator in OURS.items():
+            belief = clone(estimator).fit(X.iloc[train], y[train]).predictive(X.iloc[test])
+            predicted[model][test] = np.column_stack([belief.quantile(level) for level in LEVELS])
+    return pd.DataFrame({model: quantile_scores(each, y) for model, each in predicted.items()})
+
+
+def regression(tables):
+    """CRPS and interval score are ratios to the best peer's on each table."""
     rows = {}
     for name, X, y in tables:
-        orders = [np.random.default_rng(seed).permutation(len(y)) for seed in range(splits)]
-        scores = [
-            gp_scores(X, y, *np.split(order, [training_rows or len(y) // 2]), seed) for seed, order in enumerate(orders)
-        ]
-        rows[name] = pd.DataFrame(scores).mean()
+        scores = three_folds(X, y.to_numpy(float))
+        scores.iloc[:2] = scores.iloc[:2].div(scores[list(PEERS)].iloc[:2].min(axis=1), axis=0)
+        rows[name] = scores.stack()
+    table = pd.DataFrame(rows).T
+    means = pd.concat([table[["CRPS", "interval"]].apply(stats.gmean), table[["coverage", "negative"]].mean()])
+    return table.loc[:, (slice(None), list(OURS))], means.unstack().round(3).to_string()
+
+
+def twenty_rows(X, y, seed):
+    train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [20])
+    numbers, truth = encoder().fit(X.iloc[train]).transform(X), y[test]
+    normals = gp_normals(numbers[train], y[train], numbers[test])
+    found = {"scikit-learn's GP": (normals.logpdf(truth), *normals.interval(0.95))}
+    for model, estimator in OURS.items():
+        belief = clone(estimator).fit(X.iloc[train], y[train]).predictive(X.iloc[test])
+        found[model] = belief.log_density(truth), belief.quantile(0.025), belief.quantile(0.975)
+    return {("log density", model): terms.mean() for model, (terms, _, _) in found.items()} | {
+        ("coverage", model): np.mean((lower <= truth) & (truth <= upper)) for model, (_, lower, upper) in found.items()
+    }
+
+
+def small_regression(tables):
+    rows = {
+        name: pd.DataFrame([twenty_rows(X, y.to_numpy(float), seed) for seed in range(5)]).mean()
+        for name, X, y in tables
+    }
     table = pd.DataFrame(rows).T
     table.columns = pd.MultiIndex.from_tuples(table.columns)
-    gain = (table["log density", "howsure"] - table["log density", "scikit-learn"]).median()
-    ratio = stats.gmean(table["RMSE", "howsure"] / table["RMSE", "scikit-learn"])
-    coverage = table["coverage"].mean()
-    summary = f"Median gain in log density {gain:.3f}; RMSE ratio {ratio:.3f}; mean coverage "
-    return table, summary + f"{coverage['howsure']:.3f}, against {coverage['scikit-learn']:.3f}."
+    gains = table["log density"].sub(table["log density", "textbook"], axis=0)
+    means = {
+        "mean gain over textbook": gains.mean(),
+        "median gain": gains.median(),
+        "coverage": table["coverage"].mean(),
+    }
+    return table, pd.DataFrame(means).T.round(3).to_string()
 
 
 def show(title, table, summary):
@@ -142,10 +161,9 @@ def main():
             "Naive Bayes: 3-fold held-out log loss",
             *classification(real_tables.from_r(real_tables.CLASSIFICATION, 3000)),
         )
-    for part, rows, splits in (("small", 20, 5), ("whole", None, 1)):
+    for part, title, measure in (("whole", "3 folds", regression), ("small", "20 training rows", small_regression)):
         if only in (None, part):
-            tables = real_tables.from_r(real_tables.REGRESSION, 400)
-            show(f"Gaussian process: trained on {rows or 'half of the'} rows", *regression(tables, rows, splits))
+            show(f"Gaussian process: {title}", *measure(real_tables.from_r(real_tables.REGRESSION, 400)))
 
 
 if __name__ == "__main__":

@@ -23,17 +23,18 @@ CLASSIFICATION = {
     "carData::Wells": ("switch", None),
 }
 REGRESSION = {
-    "ISLR::Auto": ("mpg", "cylinders displacement horsepower weight acceleration year origin"),
-    "MASS::cpus": ("perf", "syct mmin mmax cach chmin chmax"),
-    "MASS::GAGurine": ("GAG", None),
-    "carData::Prestige": ("income", "education women prestige type"),
-    "AER::CPS1985": ("wage", "education experience gender occupation union region"),
-    "modeldata::Sacramento": ("price", "beds baths sqft latitude longitude"),
-    "lattice::ethanol": ("NOx", None),
-    "datasets::ChickWeight": ("weight", "Time Diet"),
-    "datasets::rock": ("perm", None),
-    "ISLR::Carseats": ("Sales", None),
-    "datasets::cars": ("dist", None),
+    "MASS::quine": ("Days", None),
+    "MASS::hills": ("time", None),
+    "datasets::warpbreaks": ("breaks", None),
+    "datasets::LifeCycleSavings": ("sr", None),
+    "ISLR::Credit": ("Balance", "Income Limit Cards Age Student"),
+    "ISLR::College": ("Apps", "Private Top10perc F.Undergrad Outstate Grad.Rate"),
+    "AER::CASchools": ("read", "students income english lunch expenditure"),
+    "AER::Journals": ("subs", "price pages citations foundingyear"),
+    "carData::UN": ("infantMortality", "group fertility ppgdp pctUrban"),
+    "carData::Ornstein": ("interlocks", None),
+    "ggplot2::mpg": ("hwy", "displ year cyl drv class"),
+    "modeldata::ames": ("Sale_Price", "Gr_Liv_Area Year_Built Lot_Area Bldg_Type Latitude Longitude"),
 }
 
 

@@ -15,7 +15,7 @@ import by_hand
 import numpy as np
 import pandas as pd
 import real_tables
-from quality import sklearn_gp
+from peers import sklearn_gp
 from sklearn.naive_bayes import GaussianNB
 
 from howsure import GaussianProcess, NaiveBayes
@@ -100,14 +100,16 @@ def agreement(ours, theirs, names=GP_NAMES):
 
 def gp_posterior(job, X, y, target, options, peers=False):
     X = X - X.mean(axis=0)  # or PyMC's kernel loses digits
-    runs = [timed(GaussianProcess(random_state=seed).fit, X, y) for seed in range(1 if options.quick else 3)]
+    runs = [
+        timed(GaussianProcess(textbook=True, random_state=seed).fit, X, y) for seed in range(1 if options.quick else 3)
+    ]
     fit, rate = runs[0][0], np.median([ess(each.idata_) / seconds for each, seconds in runs])
     # One chain per core has the ESS per second of four, in half the time.
     trace, seconds = timed(lambda: by_hand.sample(by_hand.gp_model(X, y, gp_priors(fit))[0], chains=2))
     theirs = ess(trace) / seconds
     row(f"GP posterior, {job}", "PyMC by hand", rate, theirs, target, agreement(fit.idata_, trace), "ESS/s")
     if peers:
-        nuts, seconds = timed(GaussianProcess(method="nuts", chains=2, random_state=0).fit, X, y)
+        nuts, seconds = timed(GaussianProcess(textbook=True, method="nuts", chains=2, random_state=0).fit, X, y)
         row(
             f"The same with `nuts`, {job}",
             "PyMC by hand",
@@ -125,6 +127,26 @@ def gp_posterior(job, X, y, target, options, peers=False):
 def gp_synthetic(options, folder):
     rows = 80 if options.quick else 300
     gp_posterior(f"{rows} x 4", *smooth_table(rows, 4), 20, options, peers=not options.quick)
+
+
+def gp_choosing(options, folder):
+    """The default beside the textbook model. The target is to take at most twice as long."""
+    X, y = smooth_table(300, 4)
+    concrete, penguins = (real_tables.find(name, None).dropna() for name in ("concrete", "penguins"))
+    tables = {
+        "smooth, 300 x 4": (X, y),
+        "skewed, 300 x 4": (X, np.exp(y / 2)),
+        "counts, 300 x 4": (X, np.random.default_rng(0).poisson(np.exp(1 + y / 2))),
+        "heavy tails, 300 x 4": (X, y + 0.3 * np.random.default_rng(0).standard_t(2, 300)),
+        "penguins, 333 x 7": (penguins, "body_mass_g"),
+        "concrete, 300 x 8": (concrete.sample(300, random_state=0), "compressive_strength"),
+    }
+    for name, table in tables.items():
+        (fit, seconds), (_, theirs) = (
+            timed(GaussianProcess(textbook=textbook, random_state=0).fit, *table) for textbook in (False, True)
+        )
+        kept = f"{fit.spec_.kernel}; {fit.spec_.observation.words}; {fit.diagnose().verdict}"
+        row(f"Default GP, {name}", "`textbook=True`", seconds, theirs, 0.5, kept)
 
 
 def gp_real(options, folder):
@@ -183,14 +205,14 @@ def peak_memory(script):
 
 def gp_long(options, folder):
     X, y = smooth_table(10_000, 1)
-    fit, seconds = timed(GaussianProcess(random_state=0).fit, X, y)
+    fit, seconds = timed(GaussianProcess(textbook=True, random_state=0).fit, X, y)
     trace, theirs = timed(lambda: by_hand.sample(by_hand.hsgp_model(X, y, gp_priors(fit)), chains=2))
     check = agreement(fit.idata_, trace, ["noise"]).replace("means", "noise")
     row("GP posterior, 10,000 x 1", "`pm.gp.HSGP`", ess(fit.idata_) / seconds, ess(trace) / theirs, 100, check, "ESS/s")
     np.save(folder / "long.npy", np.column_stack(smooth_table(1_000_000, 1)))
     script = f"import numpy, howsure; t = numpy.load({str(folder / 'long.npy')!r})"
     seconds, peak = peak_memory(
-        script + "; assert howsure.GaussianProcess().fit(t[:, :1], t[:, 1]).diagnose().verdict == 'pass'"
+        script + "; assert howsure.GaussianProcess(textbook=True).fit(t[:, :1], t[:, 1]).diagnose().verdict == 'pass'"
     )
     row("GP posterior, 1,000,000 x 1", "its 10,000 rows", seconds, theirs, 3, f"peak {peak:.2f} GB")
 
@@ -200,7 +222,10 @@ def power_plant(options, folder):
         return
     train, test = np.split(table.to_numpy()[np.random.default_rng(0).permutation(len(table))], [len(table) * 4 // 5])
     fits, seconds = zip(
-        *(timed(m.fit, train[:, :4], train[:, 4]) for m in (GaussianProcess(random_state=0), sklearn_gp(4, 0)))
+        *(
+            timed(m.fit, train[:, :4], train[:, 4])
+            for m in (GaussianProcess(textbook=True, random_state=0), sklearn_gp(4, 0))
+        )
     )
     errors = [np.sqrt(np.mean((fit.predict(test[:, :4]) - test[:, 4]) ** 2)) for fit in fits]
     row(
@@ -231,7 +256,7 @@ def gp_point(options, folder):
 
 def gp_prediction(options, folder):
     X, y = smooth_table(800, 4)
-    fit = GaussianProcess(random_state=0).fit(X[:300], y[:300])
+    fit = GaussianProcess(textbook=True, random_state=0).fit(X[:300], y[:300])
     table, seconds = timed(fit.predict_table, X[300:], repeats=3)
     trace = fit.idata_.isel(draw=slice(None, None, 10))
     curves, theirs = timed(by_hand.gp_predictions, X[:300], y[:300], gp_priors(fit), trace, X[300:])
@@ -300,7 +325,8 @@ def start_up(options, folder):
 
 QUICK = [start_up, nb_long, nb_posterior, gp_point, gp_synthetic]
 JOBS = {
-    job.__name__: job for job in (*QUICK, gp_prediction, gp_tiny, reports, nb_stream, gp_long, gp_real, power_plant)
+    job.__name__: job
+    for job in (*QUICK, gp_choosing, gp_prediction, gp_tiny, reports, nb_stream, gp_long, gp_real, power_plant)
 }
 
 if __name__ == "__main__":
