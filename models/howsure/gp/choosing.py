@@ -89,7 +89,7 @@ def choose(data: Training, design: Design, left_open: set[str], approximation: s
     with one_blas_thread(), progress("Choosing the model", None, settings.progressbar):
         judge = Judge(data, settings.cores, "observation" in left_open and may_be_counts(data))
         # On a large table every amendment costs much time, so each must be clear by itself.
-        least_hurdle = CLEAR if is_large(len(data.rows), True, "auto", Settings()) else -CLEAR
+        least_hurdle = CLEAR if is_large(len(data.rows), True, "auto", Settings()) else 0.0
         path = _Climber(judge, left_open, least_hurdle).best(design)
     if left_open and path.gain < CLEAR and path.end.design.observation != "count" and not needs_power(design):
         return Choice(design, tuple(replace(step, kept=False) for step in path.steps))

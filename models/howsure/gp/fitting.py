@@ -46,20 +46,21 @@ def is_large(rows: int, has_sites: bool, approximation: str, settings: Settings)
     return approximation != "auto" or rows > (SITE_ROWS if has_sites else EXACT_ROWS["sample"])
 
 
-def _solve(
-    approximation: str, settings: Settings, spec: Spec, like: Summit | None, hint: Theta | None = None
+def _exactly(spec: Spec, settings: Settings, starts: np.ndarray | None, hint: Theta | None) -> Summit:
+    check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
+    with progress("Searching for modes", None, settings.progressbar):
+        if spec.observation.has_sites and spec.sites is None:
+            return settling.settle_from_afar(spec, settings, hint)
+        return Summit(spec, *search(spec, settings, spec.exact, starts, hint))
+
+
+def _with_fixed_form(
+    approximation: str, exact_rows: int, settings: Settings, spec: Spec, like: Summit | None, hint: Theta | None = None
 ) -> Summit:
-    """For a spec without sites that follow the parameters. `like` is a fit to the same rows, to start from."""
-    space, most = searched_space(spec), EXACT_ROWS[settings.method if spec.space.size else "fixed"]
-    start = carried(like.best, space) if like else None
-    if (
-        approximation == "exact"
-        or (approximation == "auto" and len(spec.rows) <= most)
-        or (spec.observation.varies and not spec.sites)
-    ):
-        check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
-        with progress("Searching for modes", None, settings.progressbar):
-            return Summit(spec, *search(spec, settings, spec.exact, start, hint))
+    """`like` is a fit of another form of the same rows, to start from."""
+    start = carried(like.best, searched_space(spec)) if like else None
+    if approximation == "exact" or (approximation == "auto" and len(spec.rows) <= exact_rows):
+        return _exactly(spec, settings, start, hint)
     known = None
     if like is not None and like.spec.approximation is not None:
         again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
@@ -72,15 +73,15 @@ def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta 
     """`hint` is the mode of the same model on these rows, or on some of them."""
     if approximation == "hsgp" and not HilbertBasis.serves(spec.covariance):
         raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
-    observation = spec.observation
     with one_blas_thread():
-        if observation.varies and is_large(len(spec.rows), observation.has_sites, approximation, settings):
-            return freezing.freeze(spec, settings, partial(_solve, approximation, settings))
-        if not observation.has_sites:
-            return _solve(approximation, settings, spec, None, hint)
-        check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
-        with progress("Searching for modes", None, settings.progressbar):
-            return settling.settle_from_afar(spec, settings, hint)
+        if not spec.observation.varies:
+            exact_rows = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
+            return _with_fixed_form(approximation, exact_rows, settings, spec, None, hint)
+        if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings):
+            return freezing.freeze(
+                spec, settings, partial(_with_fixed_form, approximation, EXACT_ROWS["sample"], settings)
+            )
+        return _exactly(spec, settings, None, hint)
 
 
 def _pymc_sampler(spec: Spec, threads: int | None) -> "ModelSampler":

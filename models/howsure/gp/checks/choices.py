@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def choices(fit: "GaussianProcess") -> Finding | None:
     if not (steps := fit.spec_.steps):
         return None
-    text = f"The model is as stated, because no amendments together gained {CLEAR:g} in log evidence."
+    text = f"The model was not amended, because no steps together gained {CLEAR:g} in log evidence."
     if kept := [f"{step.name} (+{step.gain:.1f})" for step in steps if step.kept]:
         text = (
             f"The data asked for {'; then '.join(kept)}. Each figure is the gain in log evidence so far, over the "
