@@ -78,3 +78,18 @@ def test_the_textbook_model_leaves_such_rows_out():
     fit = GaussianProcess(textbook=True, method="map").fit(X, y)
     assert fit.table_.rows_used == X.notna().all(axis=1).sum()
     assert (np.isnan(fit.predict(X)) == X.isna().any(axis=1)).all()
+
+
+@pytest.mark.parametrize("observation", ["normal", "count"])
+def test_many_gaps_do_not_bend_the_curve_at_their_guess(observation):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-2, 2, (120, 2)), columns=["a", "b"])
+    curve = 3 + 0.5 * X["a"] ** 2 + 0.3 * X["b"]
+    y = rng.poisson(np.exp(curve)) if observation == "count" else curve + rng.normal(0, 0.2, 120)
+    X.loc[:59, "a"] = None
+    fit = GaussianProcess(observation=observation, fill_gaps=True, textbook=True, method="map").fit(X, y)
+    assert fit.summary().loc["gap_shift[a]", "mean"] == pytest.approx(0.5 * 4 / 3, abs=0.25)
+    assert fit.predict({"a": 0, "b": 0})[0] == pytest.approx(np.exp(3) if observation == "count" else 3, rel=0.1)
+    if observation == "normal":
+        assert_gradient(Target(fit.spec_.space, fit.spec_.marginal), np.full(fit.spec_.space.size, 0.2))
+        assert_same_density(fit.model_, fit.plain_model(), 1e-5)

@@ -129,7 +129,7 @@ def wavy(name, rows, seed=0):
 )
 def test_the_gradient_follows_the_density(options):
     table = wavy(options["observation"], 80)
-    table.loc[::7, "z"] = None
+    table.loc[::4, "z"] = None
     fit = GaussianProcess(**options, textbook=True, fill_gaps=True, method="map", random_state=0).fit(table, "y")
     target = Target(fit.spec_.space, fit.spec_.marginal)
     at = fit.spec_.space.unconstrain({name: v.reshape(1, -1) for name, v in fit.draws_.subset(1).items()})[0]
@@ -171,7 +171,10 @@ def test_report_contrast_and_saving(name, tmp_path):
     fit = GaussianProcess(observation=name, textbook=True, random_state=0, chains=2, draws=300).fit(table, "y")
     result = report(fit, full=False)
     assert not [finding.text for finding in result.findings if "could not run" in finding.text]
-    assert {result[check].verdict for check in ("likelihood approximation", "calibration", "residuals")} == {"pass"}
+    assert {
+        result[check].verdict
+        for check in ("likelihood approximation", "calibration", "residuals", "posterior predictive")
+    } == {"pass"}
     scores = contrast(fit, table, "y", folds=2).scores["log_score"]
     assert scores.max() - scores.min() < 0.5
     again = load(result.save(tmp_path, page=False))

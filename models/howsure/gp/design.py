@@ -62,7 +62,7 @@ class Design:
         logged = {column_name(name, data.table.names) for name in self.log_inputs}
         inputs, X = data.inputs.on_log_scale(data.rows.X, logged)
         rows, observation = with_gaps_filled(inputs, replace(data.rows, X=X)), OBSERVATIONS[self.observation]()
-        gappy = tuple(inputs.names[j] for j in inputs.gappy)
+        gaps = {inputs.names[j]: int(cells) for j, cells in zip(inputs.gappy, rows.empty.sum(axis=0))}
         if np.ptp(rows.y) == 0 and self.transform != "none":
             raise _flat_target(data)
         if isinstance(observation, Normal):
@@ -70,9 +70,9 @@ class Design:
             transform = kind.of(rows.y, self.bounds, self.margins, data.table.target) if kind else None
             able = [item.name for item in inputs.items if len(item.levels) <= NOISY_LEVELS]
             noisy = able if self.noisy_inputs is None else list(self.noisy_inputs)
-            observation = type(observation)(transform, noise_terms(inputs, rows.X, noisy), self.power, gappy)
+            observation = type(observation)(transform, noise_terms(inputs, rows.X, noisy), self.power, gaps)
         elif isinstance(observation, Count):
-            observation = Count(gappy)
+            observation = Count(gaps)
             _require_counts(data)
         covariance = Covariance(parse(self.kernel), inputs)
         parameters = resolve_parameters(covariance, inputs, observation, rows, self.mean, priors, keep_priors)

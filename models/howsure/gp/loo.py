@@ -10,7 +10,7 @@ import pandas as pd
 from howsure.core.arithmetic import log_mean_exp, some_positions
 from howsure.core.draws import Draws
 from howsure.core.streams import Stream
-from howsure.gp.mixtures import Mixture
+from howsure.gp.mixtures import Mixture, within_step
 from howsure.gp.prediction import Predictor
 from howsure.gp.spec import Spec
 from howsure.inference.importance import smoothed_weights
@@ -73,11 +73,12 @@ class Conditionals:
         terms = self.belief.log_densities(self.y)
         log_weights, pareto_k = smoothed_weights(terms)
         belief = self.belief.weighted(log_weights)
-        mean, pit, elpd = belief.mean(), belief.pit(self.y), belief.log_density(self.y)
+        below, at = belief.step(self.y)
+        mean, pit, elpd = belief.mean(), within_step(below, at), belief.log_density(self.y)
         columns = {"observed": self.y, "mean": mean, "sd": belief.sd(), "pit": pit, "log_density": elpd}
         scores = {
             "rmse": float(np.sqrt(np.mean((self.y - mean) ** 2))),
-            "coverage": float(np.mean(belief.holds(self.y, ci_prob))),
+            "coverage": float(np.mean((at >= (1 - ci_prob) / 2) & (below <= (1 + ci_prob) / 2))),
             "log_density": float(elpd.mean()),
         }
         held_out = self.draws.route not in ("map", "mle")

@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from howsure.core.arithmetic import log_sum_exp, normal_log_density
 from howsure.core.parallel import chunks
 from howsure.core.predictive import Predictive
+from howsure.core.streams import Stream
 
 PIECE_CELLS = 4000  # rows times draws in one quadrature, which then stays in the processor's cache
 _MOST_STEPS = 100
@@ -29,6 +30,11 @@ def by_pieces(compute: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nda
     arrays = np.broadcast_arrays(*arrays)
     draws, rows = arrays[0].shape
     return np.hstack([compute(*(array[:, part] for array in arrays)) for part in chunks(rows, PIECE_CELLS / draws)])
+
+
+def within_step(below: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """A count fills a step of the cdf. At a random place within it, the PIT of a right model is uniform."""
+    return below + (at - below) * Stream.TIES.same_for_all().random(len(at))
 
 
 class Mixture(Predictive):
@@ -84,13 +90,14 @@ class Mixture(Predictive):
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self.average(self.cdfs(y))
 
+    def step(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cdf just below y, and at it."""
+        share = self.cdf(y)
+        return share, share
+
     def pit(self, y: np.ndarray) -> np.ndarray:
         """Where y falls in its distribution, from 0 to 1."""
-        return self.cdf(y)
-
-    def holds(self, y: np.ndarray, probability: float) -> np.ndarray:
-        """Whether y is inside the central interval."""
-        return np.abs(self.pit(y) - 0.5) <= probability / 2
+        return within_step(*self.step(y))
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         terms = self.log_densities(y)

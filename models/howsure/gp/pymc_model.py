@@ -57,6 +57,7 @@ class _Parts:
         self.known = self.data.get("known_variance", pt.zeros_like(self.y))
         empty = self.data.get("empty")
         self.variables["gap_variances"] = 0.0 if empty is None else empty @ self.variables["gap_noise"] ** 2
+        self.variables["gap_shifts"] = 0.0 if empty is None else empty @ self.variables["gap_shift"]
         self.by_row = pt.concatenate([self.known[:, None], *([] if empty is None else [empty])], axis=1)
 
     def encode(self, X: Any) -> Any:
@@ -101,7 +102,10 @@ def _marginal(parts: _Parts, observation: Gaussian, fast: bool) -> Any:
         known, y = (parts.known, parts.y) if X is parts.X else (0.0, None)
         return observation.pymc_variances(parts.variables, parts.encode(X), known, y)
 
-    gp, noise = pm.gp.Marginal(**parts.functions()), _Noise(variances)
+    def mean(X: Any) -> Any:
+        return parts.mean(X) + parts.variables["gap_shifts"] if X is parts.X else parts.mean(X)
+
+    gp, noise = pm.gp.Marginal(**parts.functions() | {"mean_func": _Mean(mean)}), _Noise(variances)
     transform = observation.pymc_transform(parts.variables)
     if transform is None and not fast:
         gp.marginal_likelihood("y", X=parts.X, y=parts.y, sigma=noise, jitter=0, dims="row")

@@ -92,7 +92,7 @@ def _gaussian_process(record: Record, state: Plain) -> Plain:
         "inputs": [
             _renamed(item, *kept, **names) | {"log_shift": None, "has_gaps": False} for item in state["inputs"]["items"]
         ],
-        "observation": {"name": "normal", "transform": None, "noise_terms": [], "gap_inputs": []},
+        "observation": {"name": "normal", "transform": None, "noise_terms": [], "empty_cells": {}},
         "fills_gaps": False,
         "sites": None,
         "choices": [],

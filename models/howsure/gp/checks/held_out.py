@@ -18,6 +18,7 @@ from howsure.gp.checks.choices import (
     transform_advice,
 )
 from howsure.gp.checks.observation import is_discounted
+from howsure.gp.observations.student import Student
 from howsure.inference.space import as_theta, log_prior
 from howsure.inference.surprises import replication_problems, replication_text
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
 
 _REPLICATES = 1000  # enough to place a statistic beyond one in 200 of them
+_WILD_SHARE = 0.01
 _PIT_GAP = 0.05  # with many rows, a smaller departure from uniform is clear but harmless
 _USEFUL = 0.99  # of the target's sd: a held-out error above this is no gain
 _MOVED = 0.2  # of a prediction's sd
@@ -36,8 +38,10 @@ def posterior_predictive(fit: "GaussianProcess") -> Finding:
     while len(sets) * len(sets[0]) < _REPLICATES:
         sets.append(held.belief.draw_each(rng))
     simulated = rng.permutation(np.vstack(sets))[:_REPLICATES].T
-    kept = ~is_discounted(fit)[held.positions].to_numpy()  # the others are named, and would decide every statistic
-    problems = replication_problems(held.y[kept], simulated[kept])
+    ends = np.array([-np.inf, np.inf])
+    if isinstance(fit.spec_.observation, Student):  # its wildest values would decide every statistic
+        ends = np.quantile(simulated, [_WILD_SHARE, 1 - _WILD_SHARE], axis=1)
+    problems = replication_problems(held.y.clip(*ends), simulated.T.clip(*ends).T)
     advice = "Try another --kernel or --mean."
     if len(np.unique(held.y)) == 2:
         advice = "A target with two values is a class: use howsure classify."

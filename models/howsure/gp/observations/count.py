@@ -1,7 +1,7 @@
 """Counts: negative binomial around the exponential of the curve, with Poisson as its limit."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from howsure.core.priors import log_normal
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.observations.base import Form, Tilted
-from howsure.gp.observations.gap_noise import gap_parameters, gap_slopes, gap_variances
+from howsure.gp.observations.gap_noise import gap_parameters, gap_shifts, gap_slopes, gap_variances
 from howsure.gp.observations.latent import Latent
 from howsure.gp.observations.negative_binomial import Counts, counted
 from howsure.gp.observations.transformed import Transformed
@@ -32,17 +32,17 @@ class Count(Latent):
 
     name, words, has_sites = "count", "negative binomial counts, whose log mean is the curve", True
 
-    gap_inputs: tuple[str, ...] = ()
+    gaps: Mapping[str, int] = field(default_factory=dict)
 
     def saved(self) -> dict[str, Any]:
-        return {"gap_inputs": list(self.gap_inputs)}
+        return {"empty_cells": self.gaps}
 
     @classmethod
     def restored(cls, plain: Mapping[str, Any]) -> Self:
-        return cls(tuple(plain["gap_inputs"]))
+        return cls(plain["empty_cells"])
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
-        return [Parameter("noise", [log_normal(_NOISE_SHARE * sd, _NOISE_SIGMA)]), *gap_parameters(self.gap_inputs, sd)]
+        return [Parameter("noise", [log_normal(_NOISE_SHARE * sd, _NOISE_SIGMA)]), *gap_parameters(self.gaps, sd)]
 
     def typical_form(self, rows: Rows) -> Form:
         """Where most counts are 0, a 0 stands for less than a half."""
@@ -52,19 +52,22 @@ class Count(Latent):
         return theta["noise"] ** 2 + gap_variances(theta, rows) + _LEAST_SPREAD
 
     def rough_form(self, theta: Theta, rows: Rows) -> Form:
-        return Form(np.log(rows.y + 0.5), 1 / (rows.y + 0.5) + self._spreads(theta, rows), np.zeros(len(rows)))
+        targets = np.log(rows.y + 0.5) - gap_shifts(theta, rows)
+        return Form(targets, 1 / (rows.y + 0.5) + self._spreads(theta, rows), np.zeros(len(rows)))
 
     def tilted(self, theta: Theta, rows: Rows, belief: Normals) -> Tilted:
-        def pullback(by_spreads: np.ndarray) -> Theta:
-            return {"noise": 2 * theta["noise"][0] * by_spreads.sum()} | gap_slopes(theta, rows, by_spreads)
+        def pullback(by_means: np.ndarray, by_spreads: np.ndarray) -> Theta:
+            return {"noise": 2 * theta["noise"][0] * by_spreads.sum()} | gap_slopes(theta, rows, by_means, by_spreads)
 
-        return counted(rows.y, belief.means, belief.variances, self._spreads(theta, rows), pullback)
+        return counted(
+            rows.y, belief.means + gap_shifts(theta, rows), belief.variances, self._spreads(theta, rows), pullback
+        )
 
     def curve(self, theta: Theta, latent: Normals) -> Mixture:
         return Transformed(Normals(1 + latent.means, latent.variances), _ONE_PLUS_LOG, 0.0)
 
     def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
-        return Counts(latent, self._spreads(theta, rows))
+        return Counts(Normals(latent.means + gap_shifts(theta, rows), latent.variances), self._spreads(theta, rows))
 
     def measurement_variance(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> np.ndarray:
         return np.exp(-latent.means) + self._spreads(theta, rows)
@@ -73,4 +76,4 @@ class Count(Latent):
         import pymc as pm
 
         spreads = variables["noise"] ** 2 + variables["gap_variances"] + _LEAST_SPREAD
-        return pm.NegativeBinomial(name, mu=pm.math.exp(curve), alpha=1 / spreads, **options)
+        return pm.NegativeBinomial(name, mu=pm.math.exp(curve + variables["gap_shifts"]), alpha=1 / spreads, **options)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import betainc, digamma, expit, gammaln, ndtri
 
 from howsure.core.arithmetic import log_sum_exp
-from howsure.core.streams import Stream
 from howsure.gp.mixtures import Mixture, Normals, by_pieces, hermite
 from howsure.gp.observations.base import Tilted
 from howsure.inference.space import Theta
@@ -25,7 +24,7 @@ def counted(
     means: np.ndarray,
     variances: np.ndarray,
     spreads: np.ndarray,
-    pullback: Callable[[np.ndarray], Theta] | None = None,
+    pullback: Callable[[np.ndarray, np.ndarray], Theta] | None = None,
 ) -> Tilted:
     alpha, variances = 1 / spreads, np.maximum(variances, 1e-14)
     odds = means + np.log(spreads)  # log(μ / α)
@@ -45,7 +44,8 @@ def counted(
     def slopes() -> Theta:
         assert pullback is not None
         by_alpha = np.sum(weights * (-(1 + y * spreads) * np.expm1(-crowding) - crowding), axis=0)
-        return pullback((-(alpha**2) * (by_alpha - y * spreads + digamma(y + alpha) - digamma(alpha)))[0])
+        by_spreads = -(alpha**2) * (by_alpha - y * spreads + digamma(y + alpha) - digamma(alpha))
+        return pullback((np.sum(weights * shifts, axis=0) / variances)[0], by_spreads[0])
 
     return Tilted(total + constant, weights, shifts, 0.0, slopes)
 
@@ -78,13 +78,8 @@ class Counts(Mixture):
         terms = by_pieces(lambda *piece: counted(*piece).log_density, *parts)
         return np.where(is_possible, terms, np.where(np.isnan(y), np.nan, -np.inf))
 
-    def pit(self, y: np.ndarray) -> np.ndarray:
-        """A count fills a step of the cdf. At a random place within it, the PIT of a right model is uniform."""
-        place = Stream.TIES.same_for_all().random(len(y))
-        return place * self.cdf(y) + (1 - place) * self.cdf(y - 1)
-
-    def holds(self, y: np.ndarray, probability: float) -> np.ndarray:
-        return (self.cdf(y) >= (1 - probability) / 2) & (self.cdf(y - 1) < (1 + probability) / 2)
+    def step(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.cdf(y - 1), self.cdf(y)
 
     def _log_sd(self) -> np.ndarray:
         """Roughly, of log(count + 1)."""

@@ -1,7 +1,7 @@
 """Normal noise, on the target or on a transform of it, of one size or varying with the inputs."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from howsure.core.priors import log_normal
 from howsure.core.words import Words
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.observations.base import Form, Gaussian, Tilted
-from howsure.gp.observations.gap_noise import gap_parameters, gap_slopes, gap_variances
+from howsure.gp.observations.gap_noise import gap_parameters, gap_shifts, gap_slopes, gap_variances
 from howsure.gp.observations.noise_shape import NoiseTerm, weights_parameter
 from howsure.gp.observations.scale_mixtures import mixed
 from howsure.gp.observations.transformed import Transformed
@@ -49,7 +49,7 @@ class Normal(Gaussian):
     transform: Transform | None = None
     noise_terms: tuple[NoiseTerm, ...] = ()
     fixed_power: float | None = None  # for a table too large to sample it on
-    gap_inputs: tuple[str, ...] = ()
+    gaps: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def _samples_power(self) -> bool:
@@ -62,7 +62,7 @@ class Normal(Gaussian):
 
     @property
     def varies(self) -> bool:
-        return self._samples_power or bool(self.noise_terms or self.gap_inputs)
+        return self._samples_power or bool(self.noise_terms or self.gaps)
 
     @property
     def has_the_curves_mean(self) -> bool:
@@ -75,14 +75,14 @@ class Normal(Gaussian):
         return {
             "transform": transform,
             "noise_terms": list(map(_TERM.write, self.noise_terms)),
-            "gap_inputs": list(self.gap_inputs),
+            "empty_cells": self.gaps,
         }
 
     @classmethod
     def restored(cls, plain: Mapping[str, Any]) -> Self:
         terms, own = tuple(NoiseTerm(**_TERM.read(term)) for term in plain["noise_terms"]), plain["transform"]
         transform = own and TRANSFORMS[own["name"]](**_TRANSFORM.read(own))
-        return cls(transform, terms, own and own["power"], tuple(plain["gap_inputs"]))
+        return cls(transform, terms, own and own["power"], plain["empty_cells"])
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
         parameters = [Parameter("noise", [log_normal(NOISE_SHARE * sd, NOISE_SIGMA)])]
@@ -94,7 +94,7 @@ class Normal(Gaussian):
             parameters.append(weights_parameter(self.noise_terms))
         if self._samples_power:
             parameters.append(Parameter("power", [_POWER_PRIOR]))
-        return parameters + gap_parameters(self.gap_inputs, sd)
+        return parameters + gap_parameters(self.gaps, sd)
 
     def derived(self, values: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
         return {"noise": ("noise_variance", values["noise_variance"] ** 0.5)} if "noise_variance" in values else {}
@@ -131,10 +131,10 @@ class Normal(Gaussian):
                 by_log_slope = 1 + 2 * by_variances * own.variances[0]
                 by_power = self.transform.by_power(rows.y, power) @ by_targets
                 result["power"] = by_power + by_log_slope @ self.transform.log_ratio(rows.y)
-            return result | gap_slopes(theta, rows, by_variances)
+            return result | gap_slopes(theta, rows, -by_targets, by_variances)
 
         variances = own.variances + typical * growth + gap_variances(theta, rows)
-        return Form(own.targets, variances, own.log_jacobian, pullback)
+        return Form(own.targets - gap_shifts(theta, rows), variances, own.log_jacobian, pullback)
 
     def form(self, theta: Theta, rows: Rows) -> Form:
         whole = self.rough_form(theta, rows)
@@ -179,7 +179,8 @@ class Normal(Gaussian):
 
     def predictive(self, theta: Theta, latent: Normals, rows: Rows, noise: np.ndarray) -> Mixture:
         variances = self.measurement_variance(theta, latent, rows, noise)
-        return self._in_users_units(theta, self._around(theta, latent, variances))
+        shifted = Normals(latent.means + gap_shifts(theta, rows), latent.variances)
+        return self._in_users_units(theta, self._around(theta, shifted, variances))
 
     def pymc_variances(self, variables: dict[str, Any], X: Any, known: Any, y: Any = None) -> Any:
         import pytensor.tensor as pt

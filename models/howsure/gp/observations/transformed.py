@@ -40,9 +40,10 @@ class Transformed(Mixture):
     def cdfs(self, y: np.ndarray) -> np.ndarray:
         return np.where(y < self.transform.low, 0, np.where(y >= self.transform.high, 1, self._inside(y)))
 
-    def pit(self, y: np.ndarray) -> np.ndarray:
+    def step(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A value at a bound counts as just inside it."""
-        return self.average(self._inside(y))
+        share = self.average(self._inside(y))
+        return share, share
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         transform, y = self.transform, self.transform.off_the_bounds(y)

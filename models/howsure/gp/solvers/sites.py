@@ -144,7 +144,8 @@ class SiteSolver(VaryingSolver):
             for name in ("factors", "white", "logdet", "gram"):
                 getattr(whole, name)[at] = getattr(state.found, name)
             whole.form.targets[at], whole.form.variances[at] = state.found.form.targets, state.found.form.variances
-        whole.form.pullback = lambda *_: state.tilted.slopes()
+        slopes = state.tilted.slopes  # of the one draw that a gradient has
+        whole.form.pullback = lambda *_: slopes()
         return whole
 
     def _factorise(self, C: np.ndarray, theta: Theta) -> Factored:
