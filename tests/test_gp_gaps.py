@@ -42,7 +42,7 @@ def test_the_interval_widens_by_what_the_gap_hides_and_still_covers(fit):
     assert table["obs_sd"][gap].median() == pytest.approx(np.hypot(0.8, 0.2), rel=0.2)
     assert table["obs_sd"][only_idle].median() < 1.15 * table["obs_sd"][whole].median()
     assert 0.91 < ((table["obs_lower"] < y) & (y < table["obs_upper"]))[gap].mean() < 0.98
-    assert table["note"][gap].str.contains("averaged over similar rows' values: b is empty").all()
+    assert table["note"][gap].str.contains("guessed from similar rows: b is empty").all()
 
 
 def test_samples_spread_as_the_table_says(fit):

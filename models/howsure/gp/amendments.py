@@ -13,8 +13,10 @@ from howsure.gp.observations.count import are_counts
 from howsure.gp.training import Training
 
 _SMALL_COUNT = 10  # whole numbers are tried as counts if a tenth of them are at most this
+_TAIL, _NEGATIVE_SHARE = 0.025, 0.01  # intervals go negative if this share of them has more than that tail below 0
 _LOG_RULES = ((1.0, 8.0), (0.4, 2.5))  # the least skew, and the least ratio of an input's largest value to its least
 _LOG_VALUES = 8  # an input with fewer distinct values shows no skew
+_NOISE_ROWS = 25  # among fewer, calm stretches come by chance, and their intervals would be too narrow
 _NOISY_INPUTS = 2  # each costs the sampler a parameter or more
 _FEW_INPUTS = 2  # up to this many, a second length scale can be told from noise
 _MANY_INPUTS = 5  # from this many, a curve that adds nothing to a plane is slow to sample
@@ -45,7 +47,8 @@ def _scales(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     if "observation" in left_open and design.transform == "none" and design.noisy_inputs == () and may_be_counts(data):
         yield Amendment("a model for counts", replace(design, observation="count"), 0)
     if "transform" in left_open and data.rows.y.min() >= 0 and len(np.unique(data.rows.y)) > 2:
-        hurdle = 3 if may_be_counts(data) else 1
+        goes_negative = np.mean(now.held_out().cdf(np.zeros(1)) > _TAIL) > _NEGATIVE_SHARE
+        hurdle = 3 if may_be_counts(data) else 0 if goes_negative else 1
         yield Amendment("a Box-Cox transform of the target", replace(design, transform="box-cox"), hurdle)
 
 
@@ -72,7 +75,8 @@ def _log_inputs(now: Candidate, data: Training, left_open: set[str]) -> Amendmen
 
 def _noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     """With the inputs along which the held-out residuals' size changes most."""
-    if "varying_noise" not in left_open or now.design.observation == "count" or len(np.unique(data.rows.y)) <= 2:
+    is_possible = len(data.rows) >= _NOISE_ROWS and len(np.unique(data.rows.y)) > 2
+    if "varying_noise" not in left_open or now.design.observation == "count" or not is_possible:
         return
     spec, strengths = now.spec, {}
     sizes = np.abs(now.held_out().pit(spec.rows.y) - 0.5)
@@ -90,7 +94,7 @@ def _noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
 
 
 def _roughness(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
-    if "kernel" not in left_open:
+    if "kernel" not in left_open or not data.inputs.measured:
         return
     kernel = now.design.kernel
     for words, kind, hurdle in (("rougher", "matern52", 0), ("much rougher", "matern32", 0), ("jagged", "matern12", 1)):

@@ -16,6 +16,7 @@ from howsure.inference.space import Theta
 CLEAR = 3.0  # nats: together, the amendments must make the data twenty times as probable
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
 _MISLED = 10.0  # if heavy tails gain this much, a few wild rows may have asked for the other amendments
+_FEW_ROWS = 100  # among these, one wild row can do so with a smaller gain
 _THREADED_ROWS = 150
 
 
@@ -71,7 +72,8 @@ class _Climber:
             start, end = _Path(self.judge.fit(design)), self.judge.fit(light.end.design, light.end)
             light = replace(light, end=end, gain=end.score - start.end.score)
         heavy = self.step(light, tails)
-        if heavy.gain > light.gain + _MISLED:
+        gain = max((step.gain for step in heavy.steps[len(light.steps) :]), default=light.gain) - light.gain
+        if gain > (_MISLED if len(self.judge.data.rows) > _FEW_ROWS else CLEAR):
             return max(heavy, self.ladder(self.step(start, tails, from_afar=True)), key=lambda each: each.worth)
         return heavy
 

@@ -203,7 +203,7 @@ class Inputs:
         notes = np.full(len(X), "", dtype=object)
         for item, place in zip(self.items, self.places):
             x = X[:, place][:, -1]
-            outcome = "averaged over similar rows' values" if fills_gaps else "no prediction"
+            outcome = "guessed from similar rows" if fills_gaps else "no prediction"
             notes[np.isnan(x)] += f"; {outcome}: {item.name} is empty"
             if item.kind == "categorical":
                 notes[x > 0] += np.array(

@@ -100,6 +100,8 @@ def calibration(fit: "GaussianProcess") -> Finding:
     ways = (way(fit) for way in (transform_advice, noise_advice, student_advice, known_noise_advice))
     remedies = either(*ways, "check the rows with the largest errors")
     advice = f"The noise probably does not have the shape that the model gives it. {remedies}"
+    if is_discounted(fit).any():
+        advice = "Wild rows make the tails heavier than the other rows need. Mend or drop the discounted rows."
     return judged("calibration", is_good, text, advice, figures=[picture])
 
 

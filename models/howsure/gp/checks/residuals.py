@@ -11,6 +11,7 @@ from howsure.core.finding import SIGNIFICANT, Finding, Picture, judged
 from howsure.core.wording import either
 from howsure.gp import plots
 from howsure.gp.checks.choices import known_noise_advice, noise_advice, student_advice, transform_advice
+from howsure.gp.checks.observation import is_discounted
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
@@ -60,7 +61,10 @@ def residuals(fit: "GaussianProcess") -> Finding:
         )
         last = "check the known noise's column" if spec.rows.known.any() else "look for an input that explains it"
         advice.append(either(noise_advice(fit), transform_advice(fit), known_noise_advice(fit) or last))
-    if (excess := stats.kurtosis(z)) > _HEAVY and stats.kurtosistest(z, alternative="greater").pvalue < SIGNIFICANT:
+    kept = z.mask(is_discounted(fit)[z.index], 0)  # the discounted rows have their own finding
+    if (excess := stats.kurtosis(kept)) > _HEAVY and stats.kurtosistest(
+        kept, alternative="greater"
+    ).pvalue < SIGNIFICANT:
         rows = listed(z.abs().nlargest(3).index + 1)
         problems.append(
             f"The residuals have heavy tails (excess kurtosis {excess:.1f}); the largest are in rows {rows}."
