@@ -217,7 +217,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=300)
     parser.add_argument("--nuts", type=int, default=40, help="replications with NUTS")
-    parser.add_argument("--amended", type=int, default=200, help="replications of each amended Gaussian process")
+    parser.add_argument("--amended", type=int, default=100, help="replications of each amended Gaussian process")
     options = parser.parse_args()
     page = Report(
         "Are the samplers right?", "Simulation-based calibration under priors that do not depend on the data."

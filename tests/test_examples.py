@@ -5,6 +5,7 @@ import runpy
 import shlex
 import shutil
 
+import pandas as pd
 import pytest
 from conftest import ROOT
 
@@ -66,3 +67,10 @@ def test_the_simulation_check_catches_a_sampler_that_ignores_the_data():
     check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
     ranks = check["ranks_of"](check["simulate"](check["gp_replicate"], 40, None, check["gp_prior"]))
     assert check["p_values"](ranks)["log likelihood"] < 1e-6
+
+
+def test_the_simulation_check_runs_on_each_amended_model():
+    check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
+    replications = [check["simulate"](check["amended_replicate"], 2, name) for name in check["AMENDED"]]
+    ranks = pd.concat(map(check["ranks_of"], replications)).dropna(axis=1)
+    assert ranks.shape == (12, 6) and check["p_values"](ranks).min() > 0.002

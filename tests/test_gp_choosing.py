@@ -8,6 +8,7 @@ import pytest
 from conftest import ROOT, hard
 
 from howsure import GaussianProcess, InputError, load, report
+from howsure.core.limits import LIMITS
 
 
 def chosen(X, y, **options):
@@ -143,3 +144,9 @@ def test_a_log_scale_by_name_takes_zeros():
 def test_a_new_zero_is_possible_under_a_chosen_transform():
     fit = chosen(hard("peaked_positive"), "zinc")
     assert fit.spec_.rows.y.min() > 0 and np.isfinite(fit.log_predictive({"km": [1]}, [0])).all()
+
+
+def test_an_amendment_that_cannot_be_fitted_is_passed_over(monkeypatch):
+    monkeypatch.setitem(LIMITS, "kernel terms", 1)
+    fit = chosen(hard("peaked_positive"), "zinc")
+    assert fit.choices_.set_index("step").loc["a linear term", "gain"] == -np.inf and kept(fit)

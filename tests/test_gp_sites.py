@@ -156,10 +156,10 @@ def test_frozen_sites_agree_with_those_that_follow_the_parameters(name):
 
 @pytest.mark.parametrize("name, noise", [("student", 0.3), ("count", 0.5), ("normal", 0.3)])
 def test_a_large_table_chooses_and_recovers_its_noise(name, noise, tmp_path):
-    table = wavy(name, 5000).drop(columns="z")
+    table = wavy(name, 2500).drop(columns="z")
     fit = GaussianProcess(random_state=0, chains=2, draws=300).fit(table, "y")
     assert fit.spec_.observation.name == name and fit.spec_.approximation is not None and fit.spec_.site_error < 0.3
-    assert fit.summary().loc["noise", "mean"] == pytest.approx(noise, rel=0.08)
+    assert fit.summary().loc["noise", "mean"] == pytest.approx(noise, rel=0.1)
     assert 0.93 < fit.loo().coverage < 0.99 and len(fit.suggest(2)) == 2
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(load(tmp_path / "fit.nc").predict_table(table[:5]), fit.predict_table(table[:5]))

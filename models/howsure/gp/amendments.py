@@ -7,6 +7,7 @@ import numpy as np
 
 from howsure.core.outliers import far_cells
 from howsure.gp.design import NOISY_LEVELS, Design
+from howsure.gp.fitting import EXACT_ROWS
 from howsure.gp.judging import Candidate
 from howsure.gp.kernels.linear import Linear
 from howsure.gp.observations.count import are_counts
@@ -97,7 +98,10 @@ def _roughness(now: Candidate, data: Training, left_open: set[str]) -> Amendment
     if "kernel" not in left_open or not data.inputs.measured:
         return
     kernel = now.design.kernel
-    for words, kind, hurdle in (("rougher", "matern52", 0), ("much rougher", "matern32", 0), ("jagged", "matern12", 1)):
+    kinds = [("rougher", "matern52", 0), ("much rougher", "matern32", 0)]
+    if len(data.rows) <= EXACT_ROWS["sample"]:  # no basis of a large table's solver could hold it
+        kinds.append(("jagged", "matern12", 1))
+    for words, kind, hurdle in kinds:
         yield Amendment(f"a {words} curve ({kind})", replace(now.design, kernel=kernel.replace("rbf", kind)), hurdle)
     if len(data.inputs.items) >= _MANY_INPUTS:
         yield Amendment("a plane in place of the curve", replace(now.design, kernel="linear"), 0)

@@ -1,12 +1,14 @@
 """Start from the textbook GP, and amend it where the data clearly ask."""
 
+import math
 from dataclasses import dataclass, replace
 
+from howsure.core.errors import InputError
 from howsure.core.parallel import one_blas_thread, progress, thread_map
 from howsure.core.settings import Settings
 from howsure.gp.amendments import LADDER, Rung, may_be_counts, tails
 from howsure.gp.design import Design
-from howsure.gp.fitting import is_large
+from howsure.gp.fitting import SITE_ROWS, is_large
 from howsure.gp.judging import Candidate, Judge
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.spec import Step
@@ -17,6 +19,7 @@ CLEAR = 3.0  # nats: together, the amendments must make the data twenty times as
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
 _MISLED = 10.0  # if heavy tails gain this much, a few wild rows may have asked for the other amendments
 _FEW_ROWS = 100  # among these, one wild row can do so with a smaller gain
+_TOLL = 2.0  # on a large table every amendment costs much time, so each must be clear by itself
 _THREADED_ROWS = 150
 
 
@@ -45,15 +48,22 @@ class _Path:
 class _Climber:
     judge: Judge
     left_open: set[str]
-    least_hurdle: float
+    toll: float  # on top of each hurdle
+
+    def _attempt(self, design: Design, now: Candidate, from_afar: bool) -> Candidate:
+        """An amendment that cannot be fitted to these rows gives them no probability."""
+        try:
+            return self.judge.fit(design, None if from_afar else now)
+        except InputError:
+            return replace(now, score=-math.inf)
 
     def step(self, path: _Path, rung: Rung, from_afar: bool = False) -> _Path:
         now, judge = path.end, self.judge
         amendments = list(rung(now, judge.table, self.left_open))
         threads = judge.settings.cores if len(judge.data.rows) > _THREADED_ROWS else 1
-        found = thread_map(lambda each: judge.fit(each.design, None if from_afar else now), amendments, threads)
+        found = thread_map(lambda each: self._attempt(each.design, now, from_afar), amendments, threads)
         tried = [
-            _Path(end, path.gain + end.score - now.score, path.hurdles + max(each.hurdle, self.least_hurdle))
+            _Path(end, path.gain + end.score - now.score, path.hurdles + each.hurdle + self.toll)
             for each, end in zip(amendments, found)
         ]
         best = max([path, *tried], key=lambda each: each.worth)
@@ -90,9 +100,7 @@ def choose(data: Training, design: Design, left_open: set[str], approximation: s
         return Choice(design)
     with one_blas_thread(), progress("Choosing the model", None, settings.progressbar):
         judge = Judge(data, settings.cores, "observation" in left_open and may_be_counts(data))
-        # On a large table every amendment costs much time, so each must be clear by itself.
-        least_hurdle = CLEAR if is_large(len(data.rows), True, "auto", Settings()) else 0.0
-        path = _Climber(judge, left_open, least_hurdle).best(design)
+        path = _Climber(judge, left_open, _TOLL if len(data.rows) > SITE_ROWS else 0.0).best(design)
     if left_open and path.gain < CLEAR and path.end.design.observation != "count" and not needs_power(design):
         return Choice(design, tuple(replace(step, kept=False) for step in path.steps))
     design, mode = path.end.design, path.end.mode

@@ -154,10 +154,8 @@ def stated_design(options: Mapping[str, Any]) -> tuple[Design, set[str]]:
         return design, set()
     if design.bounds:
         left_open.discard("transform")
-    if "kernel" in stated or options["approximation"] in (
-        "hsgp",
-        "inducing",
-    ):  # either is meant for the inputs as they are
+    # A kernel or a solver that the user names is meant for the inputs as they are.
+    if "kernel" in stated or options["approximation"] in ("hsgp", "inducing"):
         left_open -= {"kernel", "log_inputs"}
     return replace(design, fills_gaps=design.fills_gaps or "fill_gaps" in left_open), left_open - {"fill_gaps"}
 

@@ -156,21 +156,18 @@ def fit_spec(spec: Spec, approximation: str, settings: Settings, hint: Theta | N
 
 
 def _is_flat(spec: Spec, draws: Draws, settings: Settings) -> bool:
-    some = spec.rows[:: len(spec.rows) // 500 + 1]
-    return (
-        bool(Predictor(spec, as_theta(draws.subset(1)), settings.cores).mean(some).std() < _FLAT * spec.rows.y.std())
-        and not spec.observation.has_sites
-    )
+    """On the curve's own scale, where no wild row sets the targets' sd."""
+    curve = Predictor(spec, as_theta(draws.subset(1)), settings.cores)
+    means = curve.latent(spec.rows.X[:: len(spec.rows) // 500 + 1], with_variance=False).means
+    return bool(means.std() < _FLAT * spec.observation.typical_form(spec.rows).targets.std())
 
 
 def _noting_the_floor(spec: Spec, draws: Draws) -> Draws:
+    if spec.rows.known.all() or isinstance(spec.observation, Latent):
+        return draws
     theta = as_theta(draws.subset(1000))
     floor = spec.solver.floor(theta)
-    if (
-        spec.rows.known.all()
-        or isinstance(spec.observation, Latent)
-        or np.mean(spec.observation.noise_variance(theta) < _AT_FLOOR * floor) <= 0.5
-    ):
+    if np.mean(spec.observation.noise_variance(theta) < _AT_FLOOR * floor) <= 0.5:
         return draws
     text = (
         f"The noise reached its numerical floor, an sd of {np.sqrt(np.median(floor)):.2g}: the curve passes "

@@ -117,9 +117,8 @@ class SiteSolver(VaryingSolver):
         rows, at = self.problem.rows, np.arange(len(signal))
         reaches = [*first_reaches, *[REACH] * (_MOST_STEPS + 1)]
         rough = self.model.rough_form(theta, rows)
-        cavity = Normals(
-            *np.broadcast_arrays(rough.targets + self.start.gaps, self.start.variances, rough.variances)[:2]
-        )
+        means = rough.targets + self.start.gaps + np.zeros((len(signal), 1))
+        cavity = Normals(means, np.broadcast_to(self.start.variances, means.shape))
         sites = matched(self.model.tilted(theta, rows, cavity), cavity, rough, reaches[0])
         for step, reach in enumerate(reaches[1:], 1):
             own = pick(theta, at)
@@ -178,10 +177,8 @@ class SiteSolver(VaryingSolver):
         correlation = state.loads.transpose(0, 2, 1) @ state.loads - state.inverse @ state.inverse.transpose(0, 2, 1)
         correlation *= (noise / sds)[:, None] * (noise / sds)[..., None]
         lapack.diagonal(correlation)[:] = 0
-        means, excess = (
-            (tilted.shifts - gain * (state.sites.targets - state.cavity.means)) / sds,
-            tilted.variances / sds**2 - 1,
-        )
+        means = (tilted.shifts - gain * (state.sites.targets - state.cavity.means)) / sds
+        excess = tilted.variances / sds**2 - 1
         before, hermite, power, total = 0.0, np.ones_like(means), np.ones_like(correlation), np.zeros(len(sds))
         for order in range(1, _MOST_ORDER + 1):
             before, hermite = hermite, means * hermite + (order - 1) * excess * before
