@@ -18,6 +18,12 @@ def latent(X, y, p, cov):
         pm.NegativeBinomial("y", mu=pm.math.exp(curve), alpha=p["noise"] ** -2, observed=y)
 
 
+def scale_mixture(X, y, p, cov):
+    """Student-t noise again, in a form that NUTS can follow."""
+    stretch = pm.InverseGamma("stretch", alpha=p["freedom"] / 2, beta=p["freedom"] / 2, shape=len(y))
+    pm.MvNormal("y", p["intercept"], cov(X) + np.eye(len(y)) * stretch * p["noise"] ** 2, observed=y)
+
+
 def box_cox_with_varying_noise(X, y, p, cov):
     typical = np.exp(np.log(y).mean())
     z = typical * (1 + ((y / typical) ** p["power"] - 1) / p["power"])
@@ -36,8 +42,10 @@ def jobs(rows):
     """Each model's options, target and likelihood by hand, and the ratio of effective draws per second to reach."""
     rng, (X, noisy) = np.random.default_rng(1), smooth_table(rows, 2)
     curve = np.sin(1.8 * X[:, 0]) + 0.5 * X[:, 1]
+    heavy = curve + 0.4 * rng.standard_t(3, rows)
     return X - X.mean(axis=0), {
-        "Student-t": ({"observation": "student"}, curve + 0.4 * rng.standard_t(3, rows), latent, 10),
+        "Student-t": ({"observation": "student"}, heavy, latent, 10),
+        "Student-t as a scale mixture": ({"observation": "student"}, heavy, scale_mixture, None),
         "counts": ({"observation": "count"}, rng.poisson(np.exp(1 + curve) * rng.gamma(5, 0.2, rows)), latent, 10),
         "Box-Cox and varying noise": (
             {"transform": "box-cox", "varying_noise": True},
@@ -58,11 +66,13 @@ def sample_by_hand(X, y, priors, likelihood):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--rows", type=int, default=60)
     X, models = jobs(rows := parser.parse_args().rows)
     GaussianProcess().fit(*smooth_table(10, 1))  # pays for the imports
     for name, (options, y, likelihood, target) in models.items():
         fit, seconds = timed(GaussianProcess(textbook=True, random_state=0, **options).fit, X, y)
         trace, their_seconds = timed(sample_by_hand, X, y, priors := gp_priors(fit), likelihood)
-        rates = ess(fit.idata_, list(priors)) / seconds, ess(trace, list(priors)) / their_seconds
-        row(f"{name}, {rows} x 2", "PyMC by hand", *rates, target, agreement(fit.idata_, trace, list(priors)), "ESS/s")
+        names = list(priors)
+        rates = ess(fit.idata_, names) / seconds, ess(trace, names) / their_seconds
+        check = f"{agreement(fit.idata_, trace, names)}; the baseline's ESS is {ess(trace, names):.0f}"
+        row(f"{name}, {rows} x 2", "PyMC by hand", *rates, target, check, "ESS/s")
