@@ -1,5 +1,8 @@
 """The regressors that an analyst could install instead. Each gives the quantiles of new rows' targets."""
 
+import io
+from contextlib import redirect_stdout
+
 import numpy as np
 from scipy import stats
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -43,7 +46,9 @@ def ngboost_quantiles(X, y, new, levels):
     model = NGBRegressor(
         n_estimators=1000, early_stopping_rounds=30, validation_fraction=0.2, verbose=False, random_state=0
     )
-    found = model.fit(X, y).pred_dist(new, max_iter=model.best_val_loss_itr + 1).params
+    with redirect_stdout(io.StringIO()):  # it talks about its validation set
+        model.fit(X, y)
+    found = model.pred_dist(new, max_iter=model.best_val_loss_itr + 1).params
     return stats.norm.ppf(levels, found["loc"][:, None], found["scale"][:, None])
 
 

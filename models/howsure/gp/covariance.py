@@ -1,7 +1,7 @@
 """A kernel bound to a table's inputs: covariance matrices for a batch of draws, and their gradient."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -11,15 +11,17 @@ from howsure.core.errors import InputError
 from howsure.core.names import column_name
 from howsure.gp.inputs import Inputs
 from howsure.gp.kernels.base import Kernel, Leaf, Slope
-from howsure.inference.space import Theta
+from howsure.inference.space import Theta, count_of, pick
 
 type Pullback = Callable[[np.ndarray], Theta]  # dL/dK to dL/dθ. Only the symmetric part of dL/dK matters.
+
+_KEPT_ROWS = 1600  # whose matrix takes 20 MB
 
 
 class Factor:
     """One simple kernel bound to its inputs and to its parameters' names."""
 
-    def __init__(self, leaf: Leaf, name: str, prefix: str, inputs: Inputs) -> None:
+    def __init__(self, leaf: Leaf, name: str, prefix: str, inputs: Inputs, fixed: Collection[str]) -> None:
         self.leaf, self.name, self.prefix = leaf, name, prefix
         names, places = inputs.names, inputs.places
         allowed = list(range(len(names))) if leaf.takes_labels else inputs.measured
@@ -28,6 +30,19 @@ class Factor:
             raise InputError(f"A {leaf.kind} kernel needs numeric or date inputs.")
         self.index = np.concatenate([np.r_[places[j]] for j in self.columns])  # its encoded columns
         self.owner = np.repeat(np.arange(len(self.columns)), [inputs.items[j].width for j in self.columns])
+        self._own = [prefix + name for name in (*leaf.column_parameters, *leaf.scalar_parameters)]
+        self._is_fixed, self._kept = set(self._own) <= set(fixed), (np.empty(0), np.empty(0))
+
+    def _constant(self, theta: Theta, X: np.ndarray) -> np.ndarray | None:
+        """The rows' own matrix, if no draw can change it. It is kept for as long as the same array of rows comes."""
+        if not self._is_fixed or len(X) > _KEPT_ROWS:
+            return None
+        rows, matrix = self._kept
+        if rows is not X:
+            own = X[:, self.index]
+            matrix = self.leaf.matrix(self.values(pick(theta, [0])), own, own)
+            self._kept = X, matrix
+        return matrix
 
     def values(self, theta: Mapping[str, Any]) -> dict[str, Any]:
         """Its own parameters, with an input's value repeated for each of its encoded columns."""
@@ -35,6 +50,8 @@ class Factor:
         return by_column | {name: theta[self.prefix + name] for name in self.leaf.scalar_parameters}
 
     def matrix(self, theta: Theta, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        if B is A and (constant := self._constant(theta, A)) is not None:
+            return np.repeat(constant, count_of(theta), axis=0)
         own = A[:, self.index]
         return self.leaf.matrix(self.values(theta), own, own if B is A else B[:, self.index])
 
@@ -42,6 +59,8 @@ class Factor:
         return self.leaf.variance(self.values(theta), X[:, self.index])
 
     def with_gradient(self, theta: Theta, X: np.ndarray) -> tuple[np.ndarray, Callable[[Slope], Theta]]:
+        if (constant := self._constant(theta, X)) is not None:
+            return constant[0], lambda _: {name: np.zeros(theta[name].shape[1]) for name in self._own}
         k, own_pullback = self.leaf.with_gradient(self.values(theta), X[:, self.index])
 
         def pullback(slope: Slope) -> Theta:
@@ -56,7 +75,8 @@ class Factor:
 class Covariance:
     """A sum of terms, each an amplitude squared times a product of factors."""
 
-    def __init__(self, kernel: Kernel, inputs: Inputs) -> None:
+    def __init__(self, kernel: Kernel, inputs: Inputs, fixed: Collection[str] = ()) -> None:
+        """`fixed` names the parameters that are the same in every draw, whose derivatives nobody needs."""
         leaves, self.terms = kernel.leaves(), kernel.terms()
         repeats = Counter(leaf.name or leaf.kind for leaf in leaves)
         seen: Counter[str] = Counter()
@@ -66,7 +86,7 @@ class Covariance:
             seen[name] += 1
             if repeats[name] > 1:
                 name += f"_{seen[name]}" if name[-1].isdigit() else str(seen[name])
-            self.factors.append(Factor(leaf, name, f"{name}_" if len(leaves) > 1 else "", inputs))
+            self.factors.append(Factor(leaf, name, f"{name}_" if len(leaves) > 1 else "", inputs, fixed))
         if len({factor.name for factor in self.factors}) < len(leaves):
             raise InputError("Two parts of the kernel have the same name. Rename one with name=.")
         self.term_names = ["_".join(self.factors[j].name for j in term) for term in self.terms]

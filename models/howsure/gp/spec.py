@@ -53,7 +53,7 @@ class Spec:
 
     @cached_property
     def covariance(self) -> Covariance:
-        return Covariance(parse(self.kernel), self.inputs)
+        return Covariance(parse(self.kernel), self.inputs, {p.name for p in self.parameters if not p.free.any()})
 
     @cached_property
     def positions(self) -> np.ndarray:
