@@ -18,7 +18,7 @@ from howsure.inference.space import Theta
 CLEAR = 3.0  # nats: together, the amendments must make the data twenty times as probable
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
 _MISLED = 10.0  # if heavy tails gain this much, a few wild rows may have asked for the other amendments
-_FEW_ROWS = 100  # among these, one wild row can do so with a smaller gain
+_FEW_ROWS = 50  # among these, one wild row can do so with a smaller gain
 _TOLL = 2.0  # on a large table every amendment costs much time, so each must be clear by itself
 _THREADED_ROWS = 150
 
