@@ -10,8 +10,8 @@ from howsure.gp.mixtures import Mixture, Normals, by_pieces, hermite
 from howsure.gp.observations.base import Tilted
 from howsure.inference.space import Theta
 
-_GRID = np.linspace(0, 1, 18)[:, None, None]  # over the log stretch: each row's log density is right to about 0.002
-_NODES, _NODE_WEIGHTS = hermite(12)  # for the cdf, which is right to about 0.0001
+_GRID = np.linspace(0, 1, 18)[:, None, None]  # over the log stretch. Tests hold each row's log density to 0.03
+_NODES, _NODE_WEIGHTS = hermite(12)  # for the cdf, which tests hold to 0.003
 _CENTRAL = 0.975
 
 
