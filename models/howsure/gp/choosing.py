@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 from howsure.core.errors import InputError
 from howsure.core.parallel import one_blas_thread, progress, thread_map
 from howsure.core.settings import Settings
+from howsure.core.steps import CLEAR, Step
 from howsure.gp.amendments import LADDER, Rung, may_be_counts, tails
 from howsure.gp.design import Design
 from howsure.gp.fitting import SITE_ROWS, is_large
 from howsure.gp.judging import Candidate, Judge
 from howsure.gp.observations import OBSERVATIONS
-from howsure.gp.spec import Step
 from howsure.gp.training import Training
 from howsure.inference.space import Theta
 
-CLEAR = 3.0  # nats: together, the amendments must make the data twenty times as probable
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
 _MISLED = 10.0  # if heavy tails gain this much, a few wild rows may have asked for the other amendments
 _FEW_ROWS = 50  # among these, one wild row can do so with a smaller gain

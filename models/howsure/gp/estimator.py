@@ -15,6 +15,7 @@ from howsure.core.limits import check_limit
 from howsure.core.predictive import Predictive
 from howsure.core.priors import describe
 from howsure.core.settings import as_count, as_seed
+from howsure.core.steps import steps_table
 from howsure.core.streams import Stream
 from howsure.fit import Fit, describe_table, split_target
 from howsure.gp import suggest
@@ -233,8 +234,7 @@ class GaussianProcess(RegressorMixin, Fit):
         ['step', 'gain', 'kept']
         """
         self._require_fit()
-        steps = [(step.name, step.gain, step.kept) for step in self.spec_.steps]
-        return pd.DataFrame(steps, columns=["step", "gain", "kept"]).astype({"gain": float, "kept": bool})
+        return steps_table(self.spec_.steps)
 
     @property
     def _review(self) -> RegressionReview:

@@ -7,6 +7,7 @@ import numpy as np
 
 from howsure.core.draws import Draws
 from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.steps import Step
 from howsure.gp.covariance import Covariance
 from howsure.gp.gaps import Donors, as_given
 from howsure.gp.inputs import Inputs
@@ -24,15 +25,6 @@ from howsure.gp.solvers.tiles import Tiles
 from howsure.inference.space import Parameter, Space, Theta, count_of, pick
 
 MEANS = ("zero", "constant", "linear")
-
-
-@dataclass(frozen=True)
-class Step:
-    """An amendment that was tried on top of those kept before it, and their gain in log evidence together."""
-
-    name: str
-    gain: float
-    kept: bool
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import numpy as np
 from howsure.core.errors import require_choice
 from howsure.core.limits import check_limit
 from howsure.core.settings import Settings
+from howsure.core.steps import Step
 from howsure.core.table import TrainingTable
 from howsure.core.words import Words
 from howsure.gp.estimator import GaussianProcess
@@ -18,8 +19,8 @@ from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sites import Sites
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
-from howsure.gp.spec import Spec, Step
-from howsure.storage.record import Plain, Record, read_parameters, require, write_parameters
+from howsure.gp.spec import Spec
+from howsure.storage.record import STEP, Plain, Record, read_parameters, require, write_parameters
 
 ESTIMATOR = GaussianProcess
 _INPUT = Words(
@@ -55,7 +56,7 @@ _COMPRESSION = Words(
     residual_grams="residual_products",
 )
 _FROZEN = Words(targets="targets", variances="variances", shortfalls="log_density_shortfalls")
-_STEP = Words(name="step", gain="gain", kept="kept")
+
 _BOX = Words(corners="corner", widths="width", orders="orders")
 
 
@@ -138,7 +139,7 @@ def write(record: Record, fit: GaussianProcess) -> Plain:
         "parameters": write_parameters(spec.parameters),
         "solver": _write_solver(record, spec),
         "sites": _write_sites(record, spec),
-        "choices": list(map(_STEP.write, spec.steps)),
+        "choices": list(map(STEP.write, spec.steps)),
     }
 
 
@@ -155,7 +156,7 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
         approximation, accuracy = _read_solver(record, solver), Accuracy(**_ACCURACY.read(solver["accuracy"]))
         largest = int(np.bincount(approximation.owners(rows.X)).max()) if isinstance(approximation, Tiles) else 0
     check_limit("rows for the exact GP", largest)
-    steps = tuple(Step(**_STEP.read(step)) for step in plain["choices"])
+    steps = tuple(Step(**STEP.read(step)) for step in plain["choices"])
     parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
     return Spec(
         inputs,

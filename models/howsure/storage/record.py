@@ -56,6 +56,7 @@ SETTINGS = Words(
     progressbar="show_progress",
     seed="seed",
 )
+STEP = Words(name="step", gain="gain", kept="kept")
 _PARAMETER = Words(name="name", dim="dimension", labels="labels", positive="positive")
 _DRAWS = Words(
     route="sampler", dims="dimensions", coords="labels", notes="notes", warnings="warnings", pareto_k="pareto_k"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from howsure.core.finding import Finding
-from howsure.gp.choosing import CLEAR
+from howsure.core.steps import CLEAR
 from howsure.gp.design import Design
 from howsure.gp.observations.count import are_counts
 from howsure.gp.observations.normal import Normal
