@@ -20,6 +20,7 @@ from howsure.core.predictive import Predictive
 from howsure.core.settings import Settings, as_seed
 from howsure.core.streams import Stream
 from howsure.core.table import TrainingTable
+from howsure.inference.convergence import Convergence, combined, judge
 from howsure.inference.model_data import Arrays, ModelData, pymc_tree
 from howsure.inference.pieces import Piece
 from howsure.inference.posterior import Posterior, parameters
@@ -131,15 +132,20 @@ class Fit(Posterior, BaseEstimator):
         return type(self)(**self.get_params() | {"random_state": self.settings_.seed} | changes)
 
     @property
-    def _was_sampled(self) -> bool:
-        """Whether any stage came from Markov chains. Asking makes no exact draws."""
-        return "draws" in self._cache and self.draws_.from_chains
+    def _stages_at_hand(self) -> list[Draws]:
+        """Asking makes no exact draws."""
+        return [self.draws_] if "draws" in self._cache else []
+
+    @property
+    def _chains_verdict(self) -> Convergence | None:
+        """Of the stages that came from Markov chains, if any did."""
+        found = [judge(draws, self.settings_.tails) for draws in self._stages_at_hand if draws.from_chains]
+        return combined(found) if found else None
 
     def _warn_unless_converged(self) -> None:
-        if self._was_sampled:
-            found = self.convergence_
-            if found.verdict == "fail" or (found.verdict == "warn" and self.settings_.may_extend):
-                warnings.warn(f"Sampling fell short: {'; '.join(found.problems)}.", ConvergenceWarning, stacklevel=3)
+        found = self._chains_verdict
+        if found and (found.verdict == "fail" or (found.verdict == "warn" and self.settings_.may_extend)):
+            warnings.warn(f"Sampling fell short: {'; '.join(found.problems)}.", ConvergenceWarning, stacklevel=3)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

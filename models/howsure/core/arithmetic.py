@@ -40,3 +40,10 @@ def unit_positions(weights: np.ndarray, most: int) -> np.ndarray:
     ends = np.cumsum(weights)
     count = int(min(max(round(ends[-1]), len(weights)), most))
     return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count).clip(max=len(weights) - 1)
+
+
+def ranks_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each key's rank from 0 among those of its group."""
+    order, ranks = np.lexsort((keys, groups)), np.empty(len(keys), dtype=int)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 ROUTES = {
     "exact": "exact draws from the conjugate posterior",
     "mode-started": "the mode-started sampler",
+    "hamiltonian": "Hamiltonian Monte Carlo",
     "nuts": "NUTS",
     "map": "MAP (the posterior mode)",
     "mle": "maximum likelihood",
@@ -34,6 +35,9 @@ class Draws:
     warnings: list[str] = field(default_factory=list)
     pareto_k: float | None = None
     latent: dict[str, np.ndarray] = field(default_factory=dict)  # (chain, draw, row): sampled, but not summarised
+    verdicts: dict[Any, Any] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )  # `judge` keeps its own
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -46,7 +50,7 @@ class Draws:
 
     @property
     def from_chains(self) -> bool:
-        return self.route in ("mode-started", "nuts", "other")
+        return self.route in ("mode-started", "hamiltonian", "nuts", "other")
 
     def thinned(self, most: int) -> np.ndarray:
         """Evenly spaced positions within a chain, for at most about `most` draws in all."""

@@ -30,6 +30,9 @@ class Stream(IntEnum):
     DONORS = 20
     NOISE_PARAMETERS = 21
     HIDDEN = 22
+    MOMENTA = 23
+    CHOOSING = 24
+    TELLING = 25
 
     def rng(self, seed: int, *parts: int) -> np.random.Generator:
         """`parts` tell apart several uses within one stream."""

@@ -54,7 +54,13 @@ class Convergence:
 
 
 def judge(draws: Draws, tails: tuple[float, float]) -> Convergence:
-    """Tail ESS is taken at `tails`, the quantiles that the fit reports."""
+    """Tail ESS is taken at `tails`, the quantiles that the fit reports. A sampler and its fit ask the same twice."""
+    if tails not in draws.verdicts:
+        draws.verdicts[tails] = _judged(draws, tails)
+    return draws.verdicts[tails]
+
+
+def _judged(draws: Draws, tails: tuple[float, float]) -> Convergence:
     table = statistics(draws, tails)
     if draws.is_point or table.empty:
         return Convergence("not applicable", [], {}, table)

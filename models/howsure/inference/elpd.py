@@ -26,6 +26,7 @@ class LeaveOneOut(ELPDDataLOO):
     scores: dict[str, float]
     total_rows: int  # more than the table's if that is a sample
     held_out: bool = True
+    folds: int | None = None  # if the rows were held out in folds, and not one by one
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
@@ -95,4 +96,6 @@ class LeaveOneOut(ELPDDataLOO):
         lines = [f"{name}: {value:.4g}" for name, value in self.scores.items()]
         if len(self.table) < self.total_rows:
             lines.append(f"Scored on a sample of {len(self.table):,} of {self.total_rows:,} rows.")
+        if self.folds:
+            lines.append(f"The rows were held out in {self.folds} folds, each of which chose its own model.")
         return "\n".join([super().__str__(), *lines])

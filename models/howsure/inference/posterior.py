@@ -50,7 +50,7 @@ class Posterior(ABC):
         return [self.draws_]
 
     def _verdicts(self) -> list[Convergence]:
-        return self._cached("convergence", lambda: [judge(draws, self.settings_.tails) for draws in self.stages_])
+        return [judge(draws, self.settings_.tails) for draws in self.stages_]
 
     @property
     def convergence_(self) -> Convergence:

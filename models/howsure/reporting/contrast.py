@@ -191,27 +191,26 @@ class _HeldOut:
 
 def _failure(fit: Fit) -> str | None:
     """A score is a mean over draws, so the chains must not fail in their bulk. Their tails may be rough."""
-    if not fit._was_sampled or fit.convergence_.verdict != "fail":
+    if not (found := fit._chains_verdict) or found.verdict != "fail":
         return None
-    figures = fit.convergence_.figures
+    figures = found.figures
     is_sound = figures.get("ess_bulk", 0) >= ESS[1] and figures["r_hat"] <= R_HAT[1] and not figures.get("divergences")
-    return None if is_sound else fit.convergence_.problems[0]
+    return None if is_sound else found.problems[0]
 
 
 def _fold(fit: Fit, methods: dict[str, str], cases: Cases, held: np.ndarray) -> dict[str, _HeldOut]:
     review, left = fit._review, cases.weights - held
     training, test = replace(cases, weights=left)[left > 1e-12], cases[held > 0]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the conclusion says it
+        bayes = review.refit(training, method=methods[BAYES], chains=FOLD_CHAINS, draws=FOLD_DRAWS, progressbar=False)
+        if _failure(bayes) and len(training) <= _RERUN_ROWS:
+            bayes = bayes.with_method(methods[BAYES], draws=DEFAULT_DRAWS)
+        refits = {BAYES: bayes} | {name: bayes.with_method(methods[name]) for name in POINTS}
     results = {}
-    for name, method in methods.items():
-        options = {"method": method, "chains": FOLD_CHAINS, "progressbar": False}
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the conclusion says it
-            refit = review.refit(training, draws=FOLD_DRAWS, **options)
-            if _failure(refit) and len(training) <= _RERUN_ROWS:
-                refit = review.refit(training, draws=DEFAULT_DRAWS, **options)
+    for name, refit in refits.items():
         predictive = refit.predictive(test.X)
-        results[name] = _HeldOut(
-            predictive.log_density(review.outcomes(test.y)), review.digest(predictive), _failure(refit)
-        )
+        terms = predictive.log_density(review.outcomes(test.y))
+        results[name] = _HeldOut(terms, review.digest(predictive), _failure(refit))
     return results
 
 
