@@ -24,6 +24,11 @@ class Labelled:
     weights: np.ndarray
     classes: int
 
+    def members(self, rows: slice = slice(None)) -> sparse.csc_array:
+        """(classes, rows): the matrix that sums some rows by class, with their weights."""
+        labels = self.labels[rows]
+        return sparse.csc_array((self.weights[rows], labels, np.arange(len(labels) + 1)), (self.classes, len(labels)))
+
 
 class Statistics:
     """What a block keeps of its columns. Every array has the classes on its first axis."""
@@ -81,9 +86,7 @@ class Moments:
 
         @np.errstate(over="ignore", invalid="ignore")
         def sums(rows: slice) -> np.ndarray:
-            members = sparse.csc_array(
-                (w[rows], y[rows], np.arange(rows.stop - rows.start + 1)), (classes, len(y[rows]))
-            )
+            members = labelled.members(rows)
             d = origin.take(y[rows], axis=0)
             np.subtract(x[rows], d, out=d)
             total = members @ d

@@ -40,6 +40,17 @@ class Summary:
     is_judged: bool = True
 
 
+@dataclass
+class Parts:
+    """Summands of one row's evidence."""
+
+    names: list[str]
+    values: list[str]  # what the row has there
+    evidence: np.ndarray  # (K, parts)
+    drawn: np.ndarray  # (K, parts, S)
+    are_shares: bool = True  # of a Dirichlet, and not densities
+
+
 class Block:
     """`estimate` is "predictive", or the point estimate in use: "map", "flat map" (without the Jacobian) or "mle"."""
 
@@ -48,6 +59,8 @@ class Block:
     parameters: ClassVar[tuple[str, ...]]
     statistics: ClassVar[type[Statistics]]
     has_shape: ClassVar[bool] = False  # which the data can contradict: it then has `fitted_cdf` and `fitted_density`
+
+    reads_gaps = False  # whether an empty cell is its evidence
 
     columns: list[str]
     estimate: str
@@ -107,9 +120,16 @@ class Block:
         """(n, K, T, S) log p(cells | class, draw)."""
         raise NotImplementedError
 
-    def summed(self, values: Values, weights: np.ndarray) -> Callable[[Any], np.ndarray]:
-        """A function from data to (n, K, S): `by_term` times the (S, T) weights, summed over terms."""
+    def summed(self, values: Values, weights: np.ndarray, depth: float = np.inf) -> Callable[[Any], np.ndarray]:
+        """A function from data to (n, K, S): `by_term` times the (S, T) weights, summed over terms.
+
+        A drawn share counts as no more than `depth` nats below its mean.
+        """
         return lambda data: np.einsum("nkts,st->nks", self.by_term(values, data), weights)
+
+    def parts(self, values: Values, data: Any, term: int) -> Parts | None:
+        """One row's term, split further."""
+        return None
 
     def notes(self, frame: pd.DataFrame) -> Iterator[tuple[np.ndarray, list[str]]]:
         """Rows about whose prediction a reader should know something, and the words for each."""

@@ -20,6 +20,7 @@ from howsure.core.streams import Stream
 from howsure.inference.model_data import Arrays, Deferred, ModelData
 from howsure.inference.pieces import Piece
 from howsure.naive_bayes.blocks.base import FIXED_WEIGHT, Block, LeftOut, Priors, Values
+from howsure.naive_bayes.blocks.concentration import Pooled
 from howsure.naive_bayes.blocks.redrawn import Redrawn
 from howsure.naive_bayes.statistics import ColumnCounts, Counts
 from howsure.tables import frames
@@ -52,12 +53,26 @@ def concentration(label: str, spec: Any, levels: list[str]) -> np.ndarray:
     return FIXED_WEIGHT * alpha / alpha.sum()
 
 
-def _log_rising(a: np.ndarray, x: np.ndarray) -> np.ndarray:
+def log_rising(a: np.ndarray, x: np.ndarray) -> np.ndarray:
     """log of a (a + 1) ... (a + x - 1), for (entries, K) and (entries,)."""
     result = np.log(np.where(x[:, None] > 0, a, 1))
     many = x > 1
     result[many] = gammaln(x[many, None]) - betaln(a[many], x[many, None])
     return result
+
+
+def observe_counts(name: str, p: Any, totals: Any, data: dict[str, Any], dims: tuple[str, ...]) -> None:
+    """A Multinomial along the last dim, but for fractional weights too, and without its coefficient."""
+    import pymc as pm
+
+    pm.CustomDist(
+        name,
+        *(p, totals),
+        dist=lambda p, n, size: pm.Multinomial.dist(n.round().astype("int64"), p).astype("float64"),
+        logp=lambda counts, p, n: counts * pm.math.log(p),
+        observed=data[f"{name}_data"],
+        dims=dims,
+    )
 
 
 class Dirichlet(Block):
@@ -77,8 +92,14 @@ class Dirichlet(Block):
         sizes = [len(levels) for levels in self.levels]
         self.starts_at, self.owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(sizes)), sizes)
         labels = [f"{self.parameters[0]}[{name}]" if name else self.variable for name in self.columns]
-        self.alpha = np.concatenate([concentration(*column) for column in zip(labels, priors, self.levels)])
-        self.is_free = np.array([isinstance(prior, Prior) for prior in priors])[self.owner]
+        alphas, self.per_count = [], np.zeros(len(self.owner))
+        for j, (label, prior, tally) in enumerate(zip(labels, priors, tallies.values())):
+            is_pooled = isinstance(prior, Pooled)
+            alphas.append(prior.alpha(tally.counts) if is_pooled else concentration(label, prior, tally.levels))
+            if is_pooled and estimate != "mle":
+                self.per_count[self._places(j)] = prior.per_count(tally.counts)
+        self.alpha = np.concatenate(alphas)
+        self.is_free = np.array([isinstance(prior, Prior | Pooled) for prior in priors])[self.owner]
         unused = {"flat map": 1.0, "mle": self.alpha}.get(estimate, 0.0)  # the part of the prior that an estimate drops
         self.pseudo = np.where(self.is_free, self.alpha - unused, self.alpha)
         self.posterior = np.maximum(self.pseudo + self.counts, 0)
@@ -126,6 +147,7 @@ class Dirichlet(Block):
             rest = self.counts[own, level] - taken
             after = a.copy()
             after[np.arange(len(x)), own] = np.maximum(self.pseudo[level] + np.where(rest > 1e-9, rest, 0), 0)
+            after = np.maximum(after - (self.per_count[level] * taken)[:, None], 0)
             unseen = (self.counts.sum(axis=0)[level] - taken < 1e-9) & self.is_free[level]
             after[unseen] = 0  # without this row the level would not exist
             sums -= into_cells @ (a - after)
@@ -133,7 +155,7 @@ class Dirichlet(Block):
         lengths = into_cells @ x
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.estimate == "predictive":
-                result = into_cells @ _log_rising(a, x) - _log_rising(sums, lengths)
+                result = into_cells @ log_rising(a, x) - log_rising(sums, lengths)
             else:
                 numerators = x[:, None] * np.log(np.where(x[:, None] > 0, a, 1))
                 result = into_cells @ numerators - lengths[:, None] * np.log(sums)
@@ -188,10 +210,13 @@ class Dirichlet(Block):
         cells = self._grouping(data)[1] @ logs.reshape(data.nnz, logs.shape[1] * logs.shape[2])
         return cells.reshape(data.shape[0], len(self.columns), *logs.shape[1:]).transpose(0, 2, 1, 3)
 
-    def summed(self, values: Values, weights: np.ndarray) -> Callable[[sparse.csr_array], np.ndarray]:
-        if self.redrawn:
-            return super().summed(values, weights)
-        logs = np.ascontiguousarray((np.log(values[self.variable]) * weights[:, None, self.owner]).T)
+    def summed(
+        self, values: Values, weights: np.ndarray, depth: float = np.inf
+    ) -> Callable[[sparse.csr_array], np.ndarray]:
+        if redrawn := self.redrawn:
+            return lambda data: redrawn.log_probability(data, len(weights), depth) * weights[:, 0]
+        drawn = np.maximum(values[self.variable], self.probabilities() * np.exp(-depth))
+        logs = np.ascontiguousarray((np.log(drawn) * weights[:, None, self.owner]).T)
         return lambda data: (data @ logs.reshape(len(logs), -1)).reshape(data.shape[0], *logs.shape[1:])
 
     def log_prior(self, values: Values) -> np.ndarray:

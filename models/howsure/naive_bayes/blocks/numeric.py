@@ -92,7 +92,7 @@ class Numeric(Block):
                 np.isnan(x), 0, self.density({name: np.moveaxis(values[name], 0, -1) for name in self.dims}, x)
             )
 
-    def summed(self, values: Values, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def summed(self, values: Values, weights: np.ndarray, depth: float = np.inf) -> Callable[[np.ndarray], np.ndarray]:
         if (form := self.linear_form(values)) is None:
             return super().summed(values, weights)
         design, parts = form

@@ -24,14 +24,16 @@ class Redrawn:
             gammas = np.random.default_rng([*self.seed, *parts]).standard_gamma(gammas).clip(1e-280)
         return np.log(gammas / gammas.sum(axis=0))
 
-    def log_probability(self, data: sparse.csr_array, count: int) -> np.ndarray:
-        """(n, K, S), from each row's counts of the levels."""
+    def log_probability(self, data: sparse.csr_array, count: int, depth: float = np.inf) -> np.ndarray:
+        """(n, K, S), from each row's counts of the levels. `depth` is as for `Block.summed`."""
         ordered, weights = data[:, self.order].tocsc(), self.weights
         masses = self._log_shares(np.add.reduceat(weights, np.arange(0, len(weights), _BUNDLE)), count, _MASSES)
+        totals = weights.sum(axis=0)
         result = np.zeros((data.shape[0], weights.shape[1] * count))
         for bundle in np.unique(np.flatnonzero(np.diff(ordered.indptr)) // _BUNDLE).tolist():
             levels = slice(bundle * _BUNDLE, (bundle + 1) * _BUNDLE)
             logs = masses[bundle] + self._log_shares(weights[levels], count, _SHARES, bundle)
+            logs = np.maximum(logs, np.log(weights[levels] / totals)[..., None] - depth)
             part = ordered[:, levels].tocsr()
             rows = np.flatnonzero(np.diff(part.indptr))
             result[rows] += part[rows] @ logs.reshape(len(logs), -1)

@@ -7,7 +7,7 @@ import numpy as np
 from howsure.inference.model_data import ModelData
 from howsure.naive_bayes.blocks.base import Summary, Values
 from howsure.naive_bayes.blocks.categorical import share_summary
-from howsure.naive_bayes.blocks.dirichlet import Dirichlet
+from howsure.naive_bayes.blocks.dirichlet import Dirichlet, observe_counts
 from howsure.naive_bayes.statistics import Counts
 
 
@@ -39,16 +39,7 @@ class Shares(Dirichlet):
         return ModelData({"total_rows": ((), self.counts.sum())}, {"class_rows": (("class",), self.counts[0])})
 
     def observe_statistics(self, values: dict[str, Any], data: dict[str, Any]) -> None:
-        import pymc as pm
-
-        pm.CustomDist(
-            "class_rows",
-            *(values["class_share"], data["total_rows"]),
-            dist=lambda p, n, size: pm.Multinomial.dist(n.round().astype("int64"), p).astype("float64"),
-            logp=lambda rows, p, n: rows * pm.math.log(p),
-            observed=data["class_rows_data"],
-            dims="class",
-        )
+        observe_counts("class_rows", values["class_share"], data["total_rows"], data, ("class",))
 
     def prior_summaries(self, prior: Values, rng: np.random.Generator) -> list[Summary]:
         if not self.is_free[0]:
