@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from howsure.inference.model_data import ModelData
+from howsure.naive_bayes.blocks.added import Added
 from howsure.naive_bayes.blocks.base import Block
 from howsure.naive_bayes.spec import Spec
 
@@ -25,7 +26,9 @@ def variable_names(spec: Spec) -> Iterator[tuple[str, Block, int]]:
 
 
 def rows_data(spec: Spec, frame: pd.DataFrame, labels: np.ndarray) -> ModelData:
-    encoded = {block: block.encode(frame) for block in spec.blocks}
+    """The textbook blocks have counted every value, and the added ones none that is wild."""
+    tame = dict(zip(spec.blocks, spec.encode(frame)))
+    encoded = {block: data if isinstance(block, Added) else block.encode(frame) for block, data in tame.items()}
     cells = [block.cells_data(name, encoded[block], term) for name, block, term in variable_names(spec)]
     return ModelData.joined([ModelData(observed={"y": (("row",), labels)}), *cells])
 

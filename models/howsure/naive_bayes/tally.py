@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from howsure.core.arithmetic import ranks_within
 from howsure.core.errors import InputError
 from howsure.core.limits import check_limit
 from howsure.naive_bayes.blocks import block_for
@@ -16,6 +18,7 @@ from howsure.tables import frames
 
 # The sample has this many rows, or fewer if they would have more cells than this, but never fewer than the least.
 SAMPLE_ROWS, SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 20_000, 4_000_000, 1000
+_CLASS_SHARE = 20  # each class keeps a twentieth as many rows as the sample has, or less with over ten classes
 _DEFAULT_KINDS = {"number": "gaussian", "label": "categorical", "date": "date"}
 
 
@@ -31,8 +34,9 @@ class Tally:
     rows_used: int
     # Rows for the checks and the weights. A row's key is a hash of its position, and the lowest keys survive each
     # merge. So the sample depends neither on the batches nor on the seed.
-    sample: pd.DataFrame
-    marks: pd.DataFrame  # position, key, label (a position in classes), weight
+    # A rare class has its own lowest keys here too, though they are no part of `sample`.
+    pool: pd.DataFrame
+    pool_marks: pd.DataFrame  # position, key, label (a position in classes), weight
     forgotten: dict[str, str] = field(default_factory=dict)  # columns left out of a saved fit, and why
 
     @classmethod
@@ -72,7 +76,7 @@ class Tally:
         empty = {name: 0 if name in full else int(frame[name].isna().sum()) for name in frame.columns}
 
         keys = pd.util.hash_array(positions + start) >> np.uint64(12)  # a float holds what is left
-        kept = _lowest(keys, frame.shape[1])
+        kept = _pooled(keys, y, len(labels), frame.shape[1])
         numeric = [name for name, kind in kinds.items() if block_for(kind).cells == "number"]
         others = [name for name, kind in kinds.items() if block_for(kind).cells != "number"]
         sample = _plain_rows(frame.iloc[kept], numeric, others)
@@ -91,6 +95,37 @@ class Tally:
         not_binary = [name for name in numeric if name not in binary]
         return cls(labels, class_weights, kinds, statistics, not_binary, empty, given, len(y), sample, marks)
 
+    @cached_property
+    def _sampled(self) -> np.ndarray:
+        return _lowest(self.pool_marks["key"].to_numpy(), _sample_rows(len(self.empty_cells)))
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        """Rows that each had the same chance to be kept."""
+        return self._part(self.pool)
+
+    @cached_property
+    def marks(self) -> pd.DataFrame:
+        return self._part(self.pool_marks)
+
+    def _part(self, pool: pd.DataFrame) -> pd.DataFrame:
+        return pool if len(self._sampled) == len(pool) else pool.iloc[self._sampled].reset_index(drop=True)
+
+    def of_pool(self, weights: np.ndarray) -> "Tally":
+        """Of the pool's rows alone, with these weights. The classes keep their shares, but for the weight removed."""
+        labels, classes = self.pool_marks["label"].to_numpy(), len(self.classes)
+        rows = Labelled(labels, weights, classes)
+        statistics = {
+            kind: block_for(kind).tally(self.pool[own.columns], rows, 1) for kind, own in self.statistics.items()
+        }
+        left, held = (np.bincount(labels, each, classes) for each in (weights, self.pool_marks["weight"]))
+        return replace(
+            self,
+            weights=self.weights * left / np.where(held > 0, held, 1),
+            statistics=statistics,
+            pool_marks=self.pool_marks.assign(weight=weights),
+        )
+
     def __add__(self, other: "Tally") -> "Tally":
         parts = (self, other)
         classes = sorted_classes([*self.classes, *other.classes])
@@ -107,9 +142,9 @@ class Tally:
                 statistics[kind] = statistics[kind] + moved if kind in statistics else moved
         both = self.kinds | other.kinds
         marks = pd.concat(
-            [p.marks.assign(label=at[p.marks["label"]]) for p, at in zip(parts, places)], ignore_index=True
+            [p.pool_marks.assign(label=at[p.pool_marks["label"]]) for p, at in zip(parts, places)], ignore_index=True
         )
-        kept = _lowest(marks["key"].to_numpy(), len(self.empty_cells))
+        kept = _pooled(marks["key"].to_numpy(), marks["label"].to_numpy(), len(classes), len(self.empty_cells))
         return Tally(
             classes,
             np.bincount(np.concatenate(places), np.r_[self.weights, other.weights], len(classes)),
@@ -119,7 +154,7 @@ class Tally:
             {name: count + other.empty_cells[name] for name, count in self.empty_cells.items()},
             self.rows_given + other.rows_given,
             self.rows_used + other.rows_used,
-            pd.concat([self.sample, other.sample], ignore_index=True).iloc[kept].reset_index(drop=True),
+            pd.concat([self.pool, other.pool], ignore_index=True).iloc[kept].reset_index(drop=True),
             marks.iloc[kept].reset_index(drop=True),
             self.forgotten | other.forgotten,
         )
@@ -132,7 +167,7 @@ class Tally:
             kinds={name: kind for name, kind in self.kinds.items() if name not in left_out},
             statistics={kind: self.statistics[kind].select(names) for kind, names in kept.items() if names},
             not_binary=[name for name in self.not_binary if name not in left_out],
-            sample=self.sample.drop(columns=list(left_out), errors="ignore"),
+            pool=self.pool.drop(columns=list(left_out), errors="ignore"),
             forgotten=self.forgotten | {name: reason for name, reason in left_out.items() if name in self.kinds},
         )
 
@@ -150,6 +185,19 @@ def _is_binary(x: np.ndarray) -> np.ndarray:
     return np.all((x == 0) | (x == 1) | np.isnan(x), axis=0)
 
 
-def _lowest(keys: np.ndarray, columns: int) -> np.ndarray:
-    most = int(np.clip(SAMPLE_CELLS // columns, _LEAST_SAMPLE_ROWS, SAMPLE_ROWS))
+def _sample_rows(columns: int) -> int:
+    return int(np.clip(SAMPLE_CELLS // columns, _LEAST_SAMPLE_ROWS, SAMPLE_ROWS))
+
+
+def _lowest(keys: np.ndarray, most: int) -> np.ndarray:
     return np.arange(len(keys)) if len(keys) <= most else np.sort(np.argpartition(keys, most)[:most])
+
+
+def _pooled(keys: np.ndarray, labels: np.ndarray, classes: int, columns: int) -> np.ndarray:
+    most = _sample_rows(columns)
+    kept, least = _lowest(keys, most), most // max(_CLASS_SHARE, 2 * classes)
+    is_rare = np.bincount(labels[kept], minlength=classes) < least
+    if len(kept) == len(keys) or not is_rare.any():
+        return kept
+    rare = np.flatnonzero(is_rare[labels])
+    return np.union1d(kept, rare[ranks_within(labels[rare], keys[rare]) < least])
