@@ -3,9 +3,8 @@
 weight = temperature x relative_weight, so the weights share one overall level and depart from it as the data ask.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,25 +13,35 @@ from howsure.core.priors import Prior, PriorBook, log_normal
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
 from howsure.inference.fitting import fit_target
-from howsure.inference.model_data import ModelData
 from howsure.inference.modes import find_modes
 from howsure.inference.space import Parameter, Space, Theta
 from howsure.inference.target import Target
 from howsure.naive_bayes.blocks.base import LeftOut
+from howsure.naive_bayes.evidence import Evidence
+from howsure.naive_bayes.pool import MOST_ROWS, in_fixed_order, picked
 from howsure.naive_bayes.prediction import Predictor, weighted
 from howsure.naive_bayes.spec import Spec, Weights
+from howsure.naive_bayes.weights_sampler import sample_weights
 
 if TYPE_CHECKING:
     from howsure.inference.pymc_parts import ModelSampler
 
-# The weights are fitted on this many rows, or fewer if their evidence would have more cells than this.
-MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 5000, 2_000_000, 1000
+# The weights are fitted on MOST_ROWS rows, or fewer if their evidence would have more cells than this.
+_MOST_CELLS, _LEAST_ROWS = 2_000_000, 1000
+_MOST_RIVALS, _LEAST_AMENDED_ROWS = 40_000, 400  # rows x other classes, each of which costs an exponential
 FOLDS = 5
-_FAINTEST = 100.0  # odds below exp(-100) count as that, since underflow only slows the arithmetic
+_FEW_TERMS = 5
 
 
-def weight_parameters(terms: list[str], book: PriorBook) -> list[Parameter]:
-    relative = [book.get("relative_weight", name, Prior("Gamma", alpha=2, beta=2)) for name in terms]
+def rate_for(terms: int, is_joint: bool) -> float:
+    """The rate of a weight's prior. Many terms repeat each other, and a joint block repeats nothing within itself."""
+    return 1.0 if is_joint else 2 * max(terms / _FEW_TERMS, 1) ** 0.5
+
+
+def weight_parameters(spec: Spec, book: PriorBook) -> list[Parameter]:
+    joint, terms = {block.name for block in spec.plan.added if block.is_joint}, list(spec.groups)
+    rates = {name: rate_for(len(members), name in joint) for name, members in spec.groups.items()}
+    relative = [book.get("relative_weight", name, Prior("Gamma", alpha=2, beta=rates[name])) for name in terms]
     parameters = [
         Parameter("temperature", [book.get("temperature", None, log_normal(0.4, 0.7))]),
         Parameter("relative_weight", relative, "weighted_feature", terms),
@@ -42,84 +51,41 @@ def weight_parameters(terms: list[str], book: PriorBook) -> list[Parameter]:
     return parameters
 
 
-@dataclass
-class Evidence:
-    """The likelihood of the rows' labels, given their (n, K, T) evidence."""
-
-    log_share: np.ndarray  # (n, K)
-    evidence: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, spec: Spec, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Evidence":
-        """A class that a point estimate rules out stays ruled out at any weight, so its own rows say nothing."""
-        ruled_out = np.isneginf(evidence).any(axis=2)
-        kept = ~ruled_out[np.arange(len(labels)), labels]
-        # The rows were sampled at the table's class rates, whatever shares the user fixes for prediction.
-        log_share = np.where(ruled_out, -np.inf, np.log(spec.tally.weights + 1))
-        return cls(log_share[kept], np.where(ruled_out[..., None], 0, evidence)[kept], labels[kept], weights[kept])
-
-    def data(self) -> ModelData:
-        inputs = {
-            "log_share": (("row", "class"), self.log_share),
-            "evidence": (("row", "class", "weighted_feature"), self.evidence),
-            "row_weight": (("row",), self.weights),
-        }
-        return ModelData(inputs, {"y": (("row",), self.labels)})
-
-    def model(self, parameters: list[Parameter]) -> Any:
-        from howsure.naive_bayes.weights_model import weights_model
-
-        return weights_model(parameters, self.data())
-
-    @cached_property
-    def _against_own(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each rival class's log odds against the row's own: of the shares (K - 1, n), and by term (cells, T)."""
-        count, classes, terms = self.evidence.shape
-        own = np.arange(count), self.labels
-        rivals = np.arange(count), (self.labels + np.arange(1, classes)[:, None]) % classes
-        by_term = self.evidence[rivals] - self.evidence[own]
-        return self.log_share[rivals] - self.log_share[own], by_term.reshape(-1, terms)
-
-    @property
-    def cells(self) -> int:
-        return max(self._against_own[0].size, 1)
-
-    def _odds(self, theta: Theta) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each draw's log likelihood, and the rivals' probabilities as a numerator and a denominator."""
-        shares, by_term = self._against_own
-        weights = theta["temperature"] * theta["relative_weight"]
-        logits = (weights @ by_term.T).reshape(len(weights), *shares.shape) + shares
-        top = logits.max(axis=1, initial=0)
-        odds = np.exp(np.maximum(logits - top[:, None], -_FAINTEST))
-        total = odds.sum(axis=1) + np.exp(-np.minimum(top, _FAINTEST))
-        return -(np.log(total) + top) @ self.weights, odds, total
-
-    def values(self, theta: Theta) -> np.ndarray:
-        return self._odds(theta)[0]
-
-    def gradient(self, theta: Theta) -> tuple[float, Theta]:
-        value, odds, total = self._odds(theta)
-        slope = -(odds * (self.weights / total)).ravel() @ self._against_own[1]
-        by_name = {"temperature": theta["relative_weight"] @ slope, "relative_weight": theta["temperature"][0] * slope}
-        return float(value[0]), by_name
+def _textbook_rows(spec: Spec) -> int:
+    return int(np.clip(_MOST_CELLS / (len(spec.classes) * len(spec.groups)), _LEAST_ROWS, MOST_ROWS))
 
 
-def _affordable_rows(spec: Spec) -> int:
-    return int(np.clip(_MOST_CELLS / (len(spec.classes) * len(spec.terms)), _LEAST_ROWS, MOST_ROWS))
+def affordable_rows(spec: Spec, groups: int) -> int:
+    """For an amended model."""
+    classes = len(spec.classes)
+    return int(
+        np.clip(min(_MOST_RIVALS / (classes - 1), 2 * _MOST_CELLS / (classes * groups)), _LEAST_AMENDED_ROWS, MOST_ROWS)
+    )
 
 
 def training_evidence(predictor: Predictor) -> Evidence:
-    """From the rows with the lowest keys in the fit's sample."""
+    """From the rows with the lowest keys: of the sample or, for an amended model, of each class."""
     spec = predictor.spec
-    marks = spec.tally.marks.nsmallest(_affordable_rows(spec), "key").sort_index()
-    labels, weights = marks["label"].to_numpy(), marks["weight"].to_numpy()
-    evidence, _ = predictor.leave_one_out(spec.tally.sample.iloc[marks.index], LeftOut(labels, np.minimum(weights, 1)))
+    if spec.plan.groups is None:
+        marks = spec.tally.marks.nsmallest(_textbook_rows(spec), "key").sort_index()
+        frame, weights = spec.tally.sample.iloc[marks.index], marks["weight"].to_numpy()
+    else:
+        tally = in_fixed_order(spec.tally, spec.kinds)
+        some = picked(tally, tally.pool_marks["weight"].to_numpy(), affordable_rows(spec, len(spec.groups)))
+        frame, marks, weights = tally.pool.iloc[some.rows], tally.pool_marks.iloc[some.rows], some.weights
+    labels = marks["label"].to_numpy()
+    evidence, _ = predictor.leave_one_out(frame, LeftOut(labels, np.minimum(marks["weight"].to_numpy(), 1)))
+    if spec.plan.groups is not None:  # without the last digits, in which batches differ, they give the same draws
+        evidence, weights = (
+            each.astype(np.float32).astype(float)
+            for each in (evidence - np.nan_to_num(evidence.max(axis=1, keepdims=True)), weights)
+        )
     return Evidence.of(spec, evidence, labels, weights)
 
 
-def fit_weights(likelihood: Evidence, parameters: list[Parameter], settings: Settings) -> Weights:
+def fit_weights(
+    likelihood: Evidence, parameters: list[Parameter], settings: Settings, is_amended: bool = False
+) -> Weights:
     space = Space(parameters)
 
     def package(route: str, theta: Theta, chains: int) -> Draws:
@@ -131,6 +97,9 @@ def fit_weights(likelihood: Evidence, parameters: list[Parameter], settings: Set
     if not space.size:
         return Weights(parameters, package("fixed", space.constrain(np.empty((1, 0))), 1))
 
+    if is_amended and settings.method == "sample":
+        return Weights(parameters, sample_weights(likelihood, parameters, settings, package))
+
     def sampler() -> "ModelSampler":
         from howsure.inference.pymc_parts import ModelSampler
 
@@ -138,7 +107,8 @@ def fit_weights(likelihood: Evidence, parameters: list[Parameter], settings: Set
 
     target = Target.for_settings(space, likelihood, settings)
     return Weights(
-        parameters, fit_target(target, find_modes(target, np.zeros((1, space.size))), settings, package, sampler)
+        parameters,
+        fit_target(target, find_modes(target, np.zeros((1, space.size))), settings, package, sampler),
     )
 
 
@@ -159,7 +129,7 @@ def cross_validated(
         held = folds == fold
         # A row that stands for many keeps all its other copies in the fit.
         remaining = np.where(held, weights - left_out.weights, weights)
-        rows = rng.permutation(np.flatnonzero(remaining > 0))[: _affordable_rows(spec)]
+        rows = rng.permutation(np.flatnonzero(remaining > 0))[: _textbook_rows(spec)]
         likelihood = Evidence.of(spec, evidence[rows], left_out.labels[rows], remaining[rows])
         mode = fit_weights(likelihood, parameters, point).draws.values["weight"][0]
         result[held] = weighted(log_share[held], evidence[held], mode)
