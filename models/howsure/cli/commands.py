@@ -48,7 +48,10 @@ def classify(
     count: list[str],
     text: list[str],
     weight: str | None,
-    calibrate: bool,
+    number: list[str],
+    calibrate: bool | str,
+    dependence: bool | str,
+    textbook: bool,
     **shared: Any,
 ) -> int:
     features: dict[str, str] = {}
@@ -57,6 +60,7 @@ def classify(
         "gaussian": gaussian,
         "count": count,
         "text": text,
+        "number": number,
     }.items():
         for name in names:
             if features.setdefault(name, kind) != kind:
@@ -67,7 +71,8 @@ def classify(
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Fit:
         batches = read_batches(source, kinds=kinds, ignore=ignore, **reading)
-        return howsure.NaiveBayes(features, calibrate, **settings).fit_batches(batches, target, weight)
+        model = howsure.NaiveBayes(features, calibrate, dependence=dependence, textbook=textbook, **settings)
+        return model.fit_batches(batches, target, weight)
 
     return _analyse(fit, **shared)
 

@@ -81,7 +81,10 @@ def _parser() -> ArgumentParser:
     add("--count", **_COLUMNS, help="model a column as Poisson counts")
     add("--text", **_COLUMNS, help="model a column's words")
     add("--weight", metavar="COL", help="how many cases each row stands for")
-    add("--calibrate", action="store_true", help="weigh the features' evidence, to mend overconfidence")
+    add("--number", **_COLUMNS, help="use a column as a number, and let the fit choose its shape")
+    add("--calibrate", action=BooleanOptionalAction, default="auto", help="weigh the evidence, to mend overconfidence")
+    add("--dependence", action=BooleanOptionalAction, default="auto", help="model how columns depend on each other")
+    add("--textbook", action="store_true", help="choose nothing: whatever is not stated is textbook Naive Bayes")
 
     add = _add_fitting(
         command("regress", "TABLE --target COL", "fit a Gaussian process to a table, and write a report")

@@ -1,18 +1,22 @@
-"""From a tally and the user's options to a spec, with its weights fitted if they are asked for."""
+"""From a tally and the user's options to a spec, with its amendments chosen and its weights fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError, listed
+from howsure.core.parallel import progress
 from howsure.core.priors import PriorBook
 from howsure.core.settings import Settings
 from howsure.core.table import TrainingTable
-from howsure.naive_bayes.counting import Counted, asked_kinds
+from howsure.naive_bayes.choosing import choose
+from howsure.naive_bayes.counting import NUMBER, Counted, asked_families, asked_kinds
 from howsure.naive_bayes.features import choose_features, prior_names, resolve_priors
 from howsure.naive_bayes.fitting import in_pymc, posterior_draws
 from howsure.naive_bayes.labels import refuse_measurements
+from howsure.naive_bayes.plan import Plan, Wishes
 from howsure.naive_bayes.prediction import Predictor
 from howsure.naive_bayes.spec import Spec, estimate_for
 from howsure.naive_bayes.tally import Tally
@@ -22,34 +26,66 @@ from howsure.naive_bayes.weights import fit_weights, training_evidence, weight_p
 @dataclass(frozen=True)
 class Options:
     features: Any
-    calibrate: bool
+    calibrate: Any
+    dependence: Any
+    textbook: bool
     priors: Mapping[str, Any] | None
 
+    def __post_init__(self) -> None:
+        for name in ("calibrate", "dependence"):
+            if not isinstance(value := getattr(self, name), Hashable) or value not in ("auto", True, False):
+                raise InputError(f"{name} must be True, False or 'auto', not {value!r}.")
 
-def build(
-    counted: Counted, options: Options, settings: Settings, is_final: bool
-) -> tuple[TrainingTable, Spec, Draws | None]:
-    """Closed forms need no draws, so exact ones wait until something asks for them. All do, while rows may follow."""
+    def wishes(self, names: list[str]) -> Wishes:
+        calibrate, dependence = ("auto" if each == "auto" else bool(each) for each in (self.calibrate, self.dependence))
+        stated = (name for name, kind in asked_families(self.features, names).items() if kind != NUMBER)
+        return Wishes(calibrate, dependence, tuple(stated))
+
+
+@dataclass
+class Unfinished:
+    """The textbook model, and all that it takes to amend and weigh it. While rows may follow, that waits."""
+
+    spec: Spec
+    wishes: Wishes
+    is_open: bool
+    book: PriorBook
+    settings: Settings
+    plan: Plan | None = None  # if it is known already
+
+    @cached_property
+    def finished(self) -> tuple[Spec, Draws | None]:
+        """Closed forms need no draws, so exact ones wait until something asks for them."""
+        spec, settings = self.spec, self.settings
+        if len(spec.classes) < 2:
+            return spec, None
+        if spec.kinds:
+            with progress("Choosing the model", None, settings.progressbar):
+                spec = replace(spec, plan=self.plan or choose(spec, self.wishes, self.is_open, settings.cores))
+        draws = posterior_draws(spec, settings) if in_pymc(spec, settings) else None
+        if not spec.plan.is_weighted:
+            return spec, draws
+        held_out = training_evidence(Predictor(spec, lambda: draws or posterior_draws(spec, settings), settings.cores))
+        weights = fit_weights(held_out, weight_parameters(spec, self.book), settings, spec.plan.groups is not None)
+        return replace(spec, weights=weights), draws
+
+
+def build(counted: Counted, options: Options, settings: Settings, is_final: bool) -> tuple[TrainingTable, Unfinished]:
     table, tally = counted.table, counted.tally
     kinds, left_out = choose_features(tally, asked_kinds(options.features, table.names))
     if is_final:
         _require_something_to_learn(table.target, tally, kinds, left_out)
-    names = prior_names(tally, kinds)
-    if options.calibrate:
+    names, wishes = prior_names(tally, kinds), options.wishes(table.names)
+    if wishes.calibrate is True:
         names |= {"temperature": [], "relative_weight": table.names}
     book = PriorBook(options.priors, names)
     priors = resolve_priors(tally, kinds, book, settings.method != "mle")
-    spec, draws = Spec(tally, kinds, priors, estimate_for(settings), settings.seed), None
-    if len(tally.classes) > 1 and in_pymc(spec, settings) and is_final:
-        draws = posterior_draws(spec, settings)
-    if options.calibrate and kinds:
-        plain = spec
-        held_out = training_evidence(
-            Predictor(plain, lambda: draws or posterior_draws(plain, settings), settings.cores)
-        )
-        spec = replace(spec, weights=fit_weights(held_out, weight_parameters(list(spec.terms), book), settings))
+    spec = Spec(tally, kinds, priors, estimate_for(settings), settings.seed)
+    # Priors are in the user's units, and maximum likelihood has none to choose by: both describe a textbook model.
+    is_open = not (options.textbook or options.priors or settings.method == "mle" or wishes.calibrate is False)
     table = replace(table, kinds=kinds, left_out=left_out, empty_cells=tally.empty_cells)
-    return replace(table, rows_given=tally.rows_given, rows_used=tally.rows_used), spec, draws
+    table = replace(table, rows_given=tally.rows_given, rows_used=tally.rows_used)
+    return table, Unfinished(spec, wishes, is_open, book, settings)
 
 
 def _require_something_to_learn(target: str, tally: Tally, kinds: dict[str, str], left_out: dict[str, str]) -> None:

@@ -17,6 +17,8 @@ from howsure.naive_bayes.blocks import BLOCKS
 from howsure.naive_bayes.tally import Tally
 from howsure.tables import frames
 
+NUMBER = "number"  # a numeric feature whose shape is left open
+
 
 def split_rows(X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
     """Features, labels and weights. The last two may be given as names of X's columns."""
@@ -33,14 +35,18 @@ def split_rows(X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, pd.Ser
     return frame, target, np.ascontiguousarray(weights)
 
 
-def asked_kinds(features: Any, names: list[str]) -> dict[str, str]:
+def asked_families(features: Any, names: list[str]) -> dict[str, str]:
     if features is not None and not isinstance(features, Mapping):
         raise InputError(
             f"features must map columns to families, such as {{'ward': 'categorical'}}, not be {features!r}."
         )
     for kind in (features or {}).values():
-        require_choice("feature family", kind, BLOCKS)
+        require_choice("feature family", kind, [*BLOCKS, NUMBER])
     return {column_name(name, names): kind for name, kind in (features or {}).items()}
+
+
+def asked_kinds(features: Any, names: list[str]) -> dict[str, str]:
+    return {name: "gaussian" if kind == NUMBER else kind for name, kind in asked_families(features, names).items()}
 
 
 @dataclass(frozen=True)

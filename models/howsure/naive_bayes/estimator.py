@@ -1,7 +1,7 @@
 """The Naive Bayes classifier."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,21 +15,27 @@ from howsure.core.limits import check_limit
 from howsure.core.parallel import progress
 from howsure.core.predictive import Predictive
 from howsure.core.priors import Prior, PriorBook, describe
-from howsure.core.settings import Settings
+from howsure.core.settings import Settings, as_count
+from howsure.core.steps import steps_table
 from howsure.core.table import TrainingTable
 from howsure.fit import Fit
 from howsure.inference.model_data import Arrays, ModelData, pymc_tree
 from howsure.inference.pieces import Piece
 from howsure.naive_bayes import labels, model_data
-from howsure.naive_bayes.building import Options, build
-from howsure.naive_bayes.counting import Counted, Counter
+from howsure.naive_bayes.blocks import BLOCKS
+from howsure.naive_bayes.blocks.concentration import Pooled
+from howsure.naive_bayes.building import Options, Unfinished, build
+from howsure.naive_bayes.counting import NUMBER, Counted, Counter
 from howsure.naive_bayes.explain import Explanation, explain_row
 from howsure.naive_bayes.fitting import posterior_draws
 from howsure.naive_bayes.loo import leave_one_out, row_tree
+from howsure.naive_bayes.plan import Plan
 from howsure.naive_bayes.prediction import Predictor
 from howsure.naive_bayes.predictive import Classes
 from howsure.naive_bayes.review import ClassifierReview
 from howsure.naive_bayes.spec import Spec, Weights
+from howsure.naive_bayes.tally import Tally
+from howsure.naive_bayes.telling import telling
 from howsure.naive_bayes.weights import training_evidence, weight_parameters
 from howsure.tables import frames
 
@@ -40,14 +46,21 @@ if TYPE_CHECKING:
 class NaiveBayes(ClassifierMixin, Fit):
     """Naive Bayes with a posterior, for any mix of column types.
 
-    Each column adds its own evidence for each class. docs/naive-bayes.md has the formulas.
+    Each column adds its own evidence for each class. The fit starts from the textbook model, and amends it where
+    held-out rows clearly ask; `choices_` shows how. The formulas are in docs/naive-bayes.md and
+    docs/amended-naive-bayes.md.
 
     Parameters
     ----------
     features : dict, optional
-        From a column to "gaussian", "categorical", "count" or "text". Other columns' kinds are read from their cells.
-    calibrate : bool, default False
-        Whether to fit a weight on each feature's evidence, which mends the overconfidence of dependent features.
+        From a column to "gaussian", "categorical", "count" or "text", or to "number", which leaves its shape open.
+        Other columns' kinds are read from their cells.
+    calibrate : bool or "auto", default "auto"
+        Whether to fit weights on the evidence, which mend overconfidence. False also means `textbook`.
+    dependence : bool or "auto", default "auto"
+        Whether to model how columns depend on each other, by covariances and pairs.
+    textbook : bool, default False
+        Whether to choose nothing. Whatever is not stated is then the textbook model's, as with `priors` or "mle".
     priors : dict, optional
         From a parameter's name, or ``name[column]``, to a `Prior`, its text, a PreliZ distribution, or a number that
         fixes the parameter. All are in the data's own units. `priors_` lists the names.
@@ -81,13 +94,13 @@ class NaiveBayes(ClassifierMixin, Fit):
     [[0.6, 0.1, 0.9]]
     """
 
-    spec_: Spec
-
     def __init__(
         self,
         features: Mapping[Any, str] | None = None,
-        calibrate: bool = False,
+        calibrate: bool | str = "auto",
         *,
+        dependence: bool | str = "auto",
+        textbook: bool = False,
         priors: Mapping[str, Any] | None = None,
         method: str = "sample",
         jacobian: bool = True,
@@ -100,7 +113,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         random_state: Any = None,
         progressbar: bool = True,
     ) -> None:
-        self.features, self.calibrate = features, calibrate
+        self.features, self.calibrate, self.dependence, self.textbook = features, calibrate, dependence, textbook
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
         self.random_state, self.progressbar = random_state, progressbar
@@ -174,6 +187,7 @@ class NaiveBayes(ClassifierMixin, Fit):
     def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one fit on all rows so far, in any order.
 
+        The model is chosen and weighted when it is next used.
         A column that was left out when the fit was saved stays out, since its values were not kept.
 
         Parameters
@@ -200,22 +214,37 @@ class NaiveBayes(ClassifierMixin, Fit):
         >>> fit.partial_fit({"sky": ["fog"], "sail": ["no"]}, "sail").table_.rows_used
         6
         """
-        if self.calibrate:
-            raise InputError("Calibration needs all rows at once. Use fit or fit_batches, or set calibrate=False.")
-        so_far = Counted(self.table_, self.spec_.tally) if "_cache" in self.__dict__ else None
+        so_far = Counted(self.table_, self._tally) if "_cache" in self.__dict__ else None
         settings = replace(self._settings(), seed=self.settings_.seed) if so_far else self._settings()
         counter = Counter(self.features, () if classes is None else classes, settings.cores)
         return self._finish(counter.count(X, y, sample_weight, so_far), settings, is_final=False)
 
-    def _finish(self, counted: Counted, settings: Settings, is_final: bool = True) -> Self:
-        table, spec, draws = build(counted, Options(self.features, self.calibrate, self.priors), settings, is_final)
-        self._adopt(table, settings, spec, draws)
-        self._warn_unless_converged()
+    def _finish(self, counted: Counted, settings: Settings, is_final: bool = True, plan: Plan | None = None) -> Self:
+        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        table, model = build(counted, options, settings, is_final)
+        if is_final:
+            self._adopt(table, settings, *replace(model, plan=plan).finished)
+            self._warn_unless_converged()
+        else:
+            self._adopt(table, settings, model, None)
         return self
 
-    def _adopt(self, table: TrainingTable, settings: Settings, spec: Spec, draws: Draws | None) -> None:
+    def _adopt(self, table: TrainingTable, settings: Settings, spec: Spec | Unfinished, draws: Draws | None) -> None:
         super()._adopt(table, settings, spec, draws)
-        self.classes_ = labels.as_array(spec.tally.classes)
+        self.classes_ = labels.as_array(self._tally.classes)
+
+    @property
+    def spec_(self) -> Spec:
+        """All that defines the model, for code that extends it."""
+        return self._spec.finished[0] if isinstance(self._spec, Unfinished) else self._spec
+
+    @spec_.setter
+    def spec_(self, spec: Spec | Unfinished) -> None:
+        self._spec = spec
+
+    @property
+    def _tally(self) -> Tally:
+        return self._spec.spec.tally if isinstance(self._spec, Unfinished) else self._spec.tally
 
     def _require_fit(self) -> None:
         super()._require_fit()
@@ -224,7 +253,7 @@ class NaiveBayes(ClassifierMixin, Fit):
 
     def _copy(self, **changes: Any) -> Self:
         other = super()._copy(**changes)
-        if other.priors and not other.calibrate:
+        if other.priors and other.calibrate in ("auto", False):
             own = {
                 name: p for name, p in other.priors.items() if not name.startswith(("temperature", "relative_weight"))
             }
@@ -236,8 +265,8 @@ class NaiveBayes(ClassifierMixin, Fit):
         return self._cached("review", lambda: ClassifierReview(self))
 
     @property
-    def _was_sampled(self) -> bool:
-        return super()._was_sampled or (self.spec_.weights is not None and self.spec_.weights.draws.from_chains)
+    def _stages_at_hand(self) -> list[Draws]:
+        return super()._stages_at_hand + ([self.spec_.weights.draws] if self.spec_.weights else [])
 
     def _make_draws(self) -> Draws:
         return posterior_draws(self.spec_, self.settings_)
@@ -295,6 +324,49 @@ class NaiveBayes(ClassifierMixin, Fit):
         """The draws of the blocks and, with calibration, those of the weights."""
         draws = self.draws_
         return [draws, self.spec_.weights.draws] if self.spec_.weights else [draws]
+
+    @property
+    def choices_(self) -> pd.DataFrame:
+        """Each `step` that was tried, its `gain` over the textbook model, whether it was `kept`, and its `log_loss`.
+
+        Both scores are of held-out rows: the gain in nats over all of them, and the loss per row.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> fit = NaiveBayes().fit({"x": [1, 2, 4, 8, 16, 2] * 10}, ["a", "b", "a", "b", "a", "b"] * 10)
+        >>> fit.choices_.query("kept")["step"].tolist()
+        ['one weight on all the evidence', 'histograms and log scales']
+        """
+        self._require_fit()
+        plan = self.spec_.plan
+        table = steps_table(plan.steps)
+        return table.assign(log_loss=plan.textbook_loss - table["gain"] / plan.scored_rows)
+
+    def telling(self, n: int = 20) -> pd.DataFrame:
+        """The words and levels that most surely point to one class.
+
+        Parameters
+        ----------
+        n : int, default 20
+            How many to list. The classes take turns.
+
+        Returns
+        -------
+        DataFrame
+            By `column` and `level`: the `class`, the level's `count` in it, and the log of how many times commoner it
+            is there than in the other classes (`log_ratio`), with `lower` and `upper`.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> texts = ["win cash", "win a prize", "see you", "see the game"]
+        >>> fit = NaiveBayes({"text": "text"}, random_state=0).fit({"text": texts}, ["spam", "spam", "ham", "ham"])
+        >>> fit.telling(2)["class"].to_dict()
+        {('text', 'see'): 'ham', ('text', 'win'): 'spam'}
+        """
+        self._require_fit()
+        return telling(self.spec_, as_count(n, "n"), self.settings_)
 
     def _weights(self) -> Weights:
         self._require_fit()
@@ -534,7 +606,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         return self.predictive(frame).log_density(self._codes(y, len(frame)))
 
     def explain(self, X: Any, row: int = 0, classes: Sequence[Any] | None = None) -> Explanation:
-        """Each feature's evidence for one class against another, in one row.
+        """The evidence of each block, and of each word of a text, for one class against another in one row.
 
         Parameters
         ----------
@@ -574,12 +646,13 @@ class NaiveBayes(ClassifierMixin, Fit):
     def loo(self, calibrate: bool | None = None) -> "LeaveOneOut":
         """Leave-one-out of p(y | x) on the rows that the fit holds, as ``az.compare`` takes it.
 
-        It is exact under conjugate priors. A row's calibration weights have not seen it either.
+        It is exact under conjugate priors. A row's calibration weights have not seen it either. If the fit chose
+        amendments, the rows are held out in folds, each of which repeats the choosing.
 
         Parameters
         ----------
         calibrate : bool, optional
-            Whether to score the calibrated or the plain model; by default the one that was fitted.
+            Whether to score the weighted model or the textbook one; by default the one that was fitted.
 
         Returns
         -------
@@ -597,8 +670,12 @@ class NaiveBayes(ClassifierMixin, Fit):
         self._require_fit()
         spec = self.spec_
         parameters = spec.weights.parameters if spec.weights and calibrate is not False else None
+        if spec.plan.is_chosen and calibrate is False:
+            return self._cached(
+                "textbook loo", lambda: leave_one_out(Predictor.exact(spec.textbook), None, self.settings_)
+            )
         if calibrate and parameters is None and spec.terms:
-            parameters = weight_parameters(list(spec.terms), PriorBook(None, {}))
+            parameters = weight_parameters(spec, PriorBook(None, {}))
         name = "loo" if bool(parameters) == bool(spec.weights) else "loo of the other variant"
         return self._cached(name, lambda: leave_one_out(self._predictor(), parameters, self.settings_))
 
@@ -628,7 +705,17 @@ class NaiveBayes(ClassifierMixin, Fit):
         >>> fit.refit({"sky": ["sun", "rain"]}, ["no", "no"]).classes_.tolist()
         ['no', 'yes']
         """
-        kinds = {name: "gaussian" if kind == "date" else kind for name, kind in self.table_.kinds.items()}
+        plan = self.spec_.plan
+        kinds = {
+            name: NUMBER
+            if kind in ("gaussian", "date") and name not in plan.wishes.stated
+            else "gaussian"
+            if kind == "date"
+            else kind
+            for name, kind in self.table_.kinds.items()
+        }
+        if self.settings_.method == "mle" and not plan.steps:
+            changes = {"textbook": True} | changes
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         return self._copy(features=kinds, **changes).fit(frame, y, sample_weight, self.classes_)
 
@@ -656,7 +743,8 @@ class NaiveBayes(ClassifierMixin, Fit):
         """
         self._require_fit()
         other = self._copy(method=method, **changes)
-        return other._finish(Counted(self.table_, self.spec_.tally), other._settings())
+        plan = None if changes.keys() & {field.name for field in fields(Options)} else self.spec_.plan
+        return other._finish(Counted(self.table_, self._tally), other._settings(), plan=plan)
 
     def training_rows(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
         """The rows that the fit holds: all of a small table, and a sample of a large one.
@@ -684,12 +772,16 @@ class NaiveBayes(ClassifierMixin, Fit):
 
     @property
     def priors_(self) -> dict[str, Any]:
-        """Every parameter's final prior or fixed value, in the form that `priors` takes."""
+        """The final prior or fixed value of every parameter that `priors` can name, in the form that it takes."""
         self._require_fit()
-        spec = self.spec_
-        found = {f"{p}[{name}]" if name else p: prior for p, own in spec.priors.items() for name, prior in own.items()}
-        weights = spec.weights.parameters if spec.weights else []
-        return found | {name: prior for p in weights for name, prior in zip(p.element_names(), p.priors)}
+        found = {
+            f"{p}[{name}]" if name else p: Prior("Dirichlet", a=prior.alpha(self.spec_.counts[name].counts).tolist())
+            if isinstance(prior, Pooled)
+            else prior
+            for p, own in self.spec_.final_priors.items()
+            for name, prior in own.items()
+        }
+        return found | (self.spec_.weights.priors if self.spec_.weights and self.spec_.plan.groups is None else {})
 
     def prior_table(self) -> pd.DataFrame:
         """The final priors in words.
@@ -706,10 +798,14 @@ class NaiveBayes(ClassifierMixin, Fit):
         >>> fit.prior_table()["prior"].to_dict()
         {'class_share': 'Dirichlet(a=1)', 'levels[sky]': 'Dirichlet(a=1)'}
         """
+        stage, plan = self.spec_.weights, self.spec_.plan
         texts = {
             name: f"Normal(mu={spec['mu']:.6g}, variance / mean_strength)"
             if isinstance(spec, Prior) and spec.is_centre
             else describe(spec)
-            for name, spec in self.priors_.items()
+            for name, spec in (self.priors_ | (stage.priors if stage else {})).items()
         }
+        for name, strength in plan.strengths.items():
+            texts[f"{BLOCKS[self.table_.kinds[name]].parameters[0]}[{name}]"] = str(Pooled(strength))
+        texts |= {block.name: block.prior_text for block in plan.added}
         return pd.DataFrame({"prior": texts}).rename_axis("parameter")

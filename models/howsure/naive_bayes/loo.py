@@ -1,13 +1,15 @@
 """Leave-one-out of p(class | features), and the groups that let ArviZ estimate the same."""
 
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from howsure.core.arithmetic import log_sum_exp, some_positions, unit_positions
-from howsure.core.parallel import chunks
+from howsure.core.parallel import chunks, progress
+from howsure.core.priors import PriorBook
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
 from howsure.inference.convergence import PARETO_K
@@ -15,6 +17,9 @@ from howsure.inference.importance import smoothed_weights
 from howsure.inference.row_groups import with_row_groups
 from howsure.inference.space import Parameter
 from howsure.naive_bayes.blocks.base import LeftOut
+from howsure.naive_bayes.building import Unfinished
+from howsure.naive_bayes.choosing import FOLDS
+from howsure.naive_bayes.pool import folds, in_fixed_order
 from howsure.naive_bayes.prediction import DRAWS, Predictor, by_weight_draw, normalised
 from howsure.naive_bayes.scores import class_scores, class_tables
 from howsure.naive_bayes.spec import Spec, Weights
@@ -25,6 +30,8 @@ if TYPE_CHECKING:
 
 ARVIZ_ROWS, _ARVIZ_CELLS = 2000, 20_000  # rows, and rows times classes, that the tree holds for each draw
 _CHUNK_CELLS = 20_000_000
+_FEW_ROWS = 300  # up to which a fifth of the rows would be missed, so that there are twice the folds
+_FOLD_DRAWS = 50  # in each of four chains
 _MOST_UNITS = 1_000_000  # weighted rows are spread into this many at most, before some are drawn
 
 
@@ -85,6 +92,31 @@ def _plain(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     return log_proba, pareto_k
 
 
+def _choosing_again(spec: Spec, count: int, settings: Settings) -> np.ndarray:
+    """The sample's log probabilities, each from a model that was chosen, counted and weighted without its fold."""
+    tally = in_fixed_order(spec.tally, spec.kinds)
+    short = replace(
+        settings,
+        method=settings.method if settings.is_point else "sample",
+        chains=4,
+        draws=_FOLD_DRAWS,
+        tune=None,
+        progressbar=False,
+    )
+    total = np.zeros((len(tally.pool), len(spec.classes)))
+    with progress("Cross-validating", count, settings.progressbar) as advance:
+        for kept, held in folds(tally, count):
+            if len(rows := np.flatnonzero(held)):
+                textbook = replace(spec.textbook, tally=tally.of_pool(kept))
+                refit, _ = Unfinished(textbook, spec.plan.wishes, True, PriorBook(None, {}), short).finished
+                total[rows] += held[rows, None] * Predictor.exact(refit, settings.cores).log_proba(
+                    tally.pool.iloc[rows]
+                )
+            advance(1)
+    places = pd.Index(tally.pool_marks["position"]).get_indexer(spec.tally.marks["position"])
+    return normalised(total[places] / spec.tally.marks["weight"].to_numpy()[:, None])
+
+
 def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, settings: Settings) -> "LeaveOneOut":
     """`calibrate` holds the priors of the weights."""
     from howsure.inference.elpd import LeaveOneOut
@@ -93,7 +125,12 @@ def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, setti
     marks = spec.tally.marks
     labels, weights = marks["label"].to_numpy(), marks["weight"].to_numpy()
     own = np.arange(len(labels)), labels
-    log_proba, pareto_k = _calibrated(predictor, calibrate, settings) if calibrate else _plain(predictor)
+    count = None
+    if spec.plan.is_chosen:
+        count = 2 * FOLDS if weights.sum() <= _FEW_ROWS else FOLDS
+        log_proba, pareto_k = _choosing_again(spec, count, settings), np.zeros(len(labels))
+    else:
+        log_proba, pareto_k = _calibrated(predictor, calibrate, settings) if calibrate else _plain(predictor)
     held_out = not settings.is_point or spec.is_conjugate
     if not held_out:
         warnings.warn("This point estimate has seen every row, so its score is too good. Use contrast().", stacklevel=6)
@@ -110,6 +147,7 @@ def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, setti
         predictor.log_proba(spec.tally.sample)[own],
         weights,
         held_out=held_out,
+        folds=count,
         tables=class_tables(log_proba, labels, weights, spec.classes),
     )
 

@@ -12,7 +12,7 @@ from howsure.naive_bayes.blocks.base import LeftOut
 from howsure.naive_bayes.checks import CHECKS
 from howsure.naive_bayes.counting import split_rows
 from howsure.naive_bayes.loo import unit_rows
-from howsure.naive_bayes.prediction import normalised
+from howsure.naive_bayes.prediction import ranking_rows
 from howsure.naive_bayes.predictive import Classes
 from howsure.naive_bayes.scores import class_scores, predicted_class
 from howsure.review import BAYES, POINTS, Cases, Review
@@ -20,8 +20,6 @@ from howsure.tables.frames import UNSEEN
 
 if TYPE_CHECKING:
     from howsure.naive_bayes.estimator import NaiveBayes
-
-_RANKING_CELLS = 5_000_000  # of evidence, which ranks the features
 
 
 class ClassifierReview(Review["NaiveBayes"]):
@@ -38,8 +36,12 @@ class ClassifierReview(Review["NaiveBayes"]):
         return 3000 if self.fit.spec_.weights else 20_000
 
     @property
+    def shared_by_folds(self) -> str:
+        return " Each fold chooses its own model, for all three methods." if self.fit.spec_.plan.steps else ""
+
+    @property
     def why_map_is_the_same(self) -> str | None:
-        if set(self.fit.table_.kinds.values()) - {"categorical"}:
+        if set(self.fit.table_.kinds.values()) - {"categorical"} or self.fit.spec_.plan.groups:
             return None
         return (
             "With only categorical features, MAP's and full Bayes' probabilities are identical: only the "
@@ -54,17 +56,10 @@ class ClassifierReview(Review["NaiveBayes"]):
 
     @cached_property
     def order(self) -> list[str]:
-        """From the term that alone gives the true class the most probability."""
-        spec, predictor = self.fit.spec_, self.fit._predictor()
-        frame, labels = self.some_rows(
-            int(np.clip(_RANKING_CELLS / (len(spec.classes) * (len(spec.terms) + 1)), 50, 1000))
-        )
-        evidence, _ = predictor.leave_one_out(
-            frame, LeftOut(labels, np.full(len(labels), min(1, spec.tally.marks["weight"].min())))
-        )
-        alone = np.exp(normalised(evidence + predictor.log_share[:, None]))[np.arange(len(labels)), labels].mean(axis=0)
-        columns = list(spec.terms.values())
-        return list(dict.fromkeys(name for j in np.argsort(-alone, kind="stable") for name in columns[j]))
+        spec = self.fit.spec_
+        frame, labels = self.some_rows(ranking_rows(spec))
+        left_out = LeftOut(labels, np.full(len(labels), min(1, spec.tally.marks["weight"].min())))
+        return self.fit._predictor().ranking(frame, left_out, np.ones(len(labels)))
 
     def held_cases(self) -> Cases:
         return Cases(*self.fit.training_rows())

@@ -140,9 +140,13 @@ def _naive_bayes(record: Record, state: Plain) -> Plain:
     record.arrays["class_weight"] = tally["weights"]
     options = record.specification["options"]
     options["features"] = options["features"] and list(options["features"].items())
+    options["textbook"] = True
+    stated = {"calibrate": bool(stage), "dependence": False, "columns_with_a_stated_family": []}
+    amendments = {"stated": stated, "terms": [], "choices": [], "wild_beyond": {}, "learned_prior_rows": {}}
     return _renamed(tally, "classes", "not_binary", kinds="counted_as") | {
         "model": "Naive Bayes",
         "forgotten": {},
+        "amendments": amendments | {"terms_by_weight": None, "textbook_log_loss": 0.0, "rows_scored": 0.0},
         "statistics": _statistics(record, tally),
         "sample": _sample(record, tally),
         "priors": {name: {column: _prior(p) for column, p in own.items()} for name, own in state["priors"].items()},

@@ -17,6 +17,7 @@ from howsure.naive_bayes.spec import Spec, Weights, estimate_for
 from howsure.naive_bayes.statistics import Statistics
 from howsure.naive_bayes.tally import Tally
 from howsure.naive_bayes.words import as_texts, word_counts
+from howsure.storage.plans import read_plan, write_plan
 from howsure.storage.record import (
     Plain,
     Record,
@@ -73,11 +74,11 @@ def _read_label(plain: Any) -> Any:
 
 def _write_sample(record: Record, tally: Tally) -> Plain:
     """Texts become word counts, so that no sentence is kept."""
-    sample, names = tally.sample, {"number": list[str](), "label": [], "text": []}
+    sample, names = tally.pool, {"number": list[str](), "label": [], "text": []}
     for name, kind in tally.kinds.items():
         names[block_for(kind).cells].append(name)
     coded = [pd.factorize(sample[name]) for name in names["label"]]
-    record.put("sample/", {word: tally.marks[name].to_numpy() for name, word in _MARKS.items()})
+    record.put("sample/", {word: tally.pool_marks[name].to_numpy() for name, word in _MARKS.items()})
     if names["number"]:
         record.arrays["sample/numbers"] = sample[names["number"]].to_numpy(float)
     if coded:
@@ -128,6 +129,7 @@ def write(record: Record, fit: NaiveBayes) -> Plain:
         "sample": _write_sample(record, tally),
         "priors": {name: {column: write_prior(p) for column, p in own.items()} for name, own in spec.priors.items()},
         "weights": weights,
+        "amendments": write_plan(record, spec.plan),
     }
 
 
@@ -161,4 +163,12 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
     weights = None
     if (stage := plain["weights"]) is not None:
         weights = Weights(read_parameters(stage["parameters"]), read_draws(record, stage["draws"], "weights/"))
-    return Spec(tally, table.kinds, priors, estimate_for(settings), settings.seed, weights)
+    return Spec(
+        tally,
+        table.kinds,
+        priors,
+        estimate_for(settings),
+        settings.seed,
+        weights,
+        read_plan(record, plain["amendments"], len(classes)),
+    )
