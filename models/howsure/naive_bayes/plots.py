@@ -73,6 +73,18 @@ def calibration(curves: Mapping[str, pd.DataFrame]) -> "Figure":
     return finish(figure)
 
 
+def ladder(steps: pd.DataFrame) -> "Figure":
+    """The `log_loss` of each step, by its name, with a line through those that were `kept`."""
+    figure, (axis,) = new_figure(height=1.0 + 0.27 * len(steps))
+    loss, places, kept = steps["log_loss"].to_numpy(), np.arange(len(steps)), steps["kept"].to_numpy()
+    axis.plot(loss[kept], places[kept], "o-", color=COLOURS["full Bayes"], label="kept")
+    if not kept.all():
+        axis.plot(loss[~kept], places[~kept], "o", mfc="none", color=COLOURS["prior"], label="not kept")
+    axis.set_yticks(places, steps.index)
+    axis.set(xlabel="held-out log loss", ylim=(len(steps) - 0.5, -0.5))
+    return finish(figure)
+
+
 def explanation(result: "Explanation", most: int = 15) -> "Figure":
     """The terms of `explain`. Those beyond `most` are summed into one."""
     terms = result.table[(result.table["evidence"] != 0) | (result.table["upper"] != 0)]  # empty cells say nothing

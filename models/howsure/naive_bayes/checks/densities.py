@@ -1,6 +1,6 @@
 """The posterior predictive check of each numeric feature: the largest gap between fitted and observed CDFs."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -49,13 +49,17 @@ def feature_fit(fit: "NaiveBayes") -> Finding:
     text = f"No fitted density is far from its data, among {count(len(table), 'numeric feature')}."
     if misfits:
         text = (
-            f"The fitted density misses the shape of {len(misfits)} of "
+            f"The textbook density misses the shape of {len(misfits)} of "
             f"{count(len(table), 'numeric feature')}: {listed(misfits, 5)}."
         )
-    if few := [name for name in table["feature"] if frame[name].nunique() <= 5]:
+    plan = fit.spec_.plan
+    is_answered = bool(misfits and plan.steps) and not set(misfits) & set(plan.wishes.stated)
+    if is_answered:
+        text += " The fit tried other shapes for them, and kept those that predicted better."
+    elif few := [name for name in table["feature"] if frame[name].nunique() <= 5]:
         text += f" With five values or fewer, these may do better as --categorical: {listed(few, 5)}."
     caption = (
-        "Shaded: the data in the largest classes. Lines: the posterior predictive density. Look for "
+        "Shaded: the data in the largest classes. Lines: the textbook predictive density. Look for "
         "skew, second peaks and spikes."
     )
     picture = Picture(
@@ -70,4 +74,7 @@ def feature_fit(fit: "NaiveBayes") -> Finding:
     )
     note = "The gap is the largest difference between the fitted and the observed share of rows below a value."
     shown = table[table["misfit"]].drop(columns="misfit").set_index("feature")
-    return judged("feature densities", not misfits, text, advice, table=shown, table_note=note, figures=[picture])
+    parts: dict[str, Any] = {"table": shown, "table_note": note, "figures": [picture]}
+    if is_answered:
+        return Finding("feature densities", "info", text, **parts)
+    return judged("feature densities", not misfits, text, advice, **parts)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, judged
+from howsure.core.steps import CLEAR
 from howsure.core.wording import count, either, number
 from howsure.figures import posterior as figures
 from howsure.naive_bayes import plots
@@ -26,8 +27,11 @@ def performance(fit: "NaiveBayes") -> Finding:
         count(loo.table["weight"].sum(), "row"),
     )
     rows = f"a sample of {rows}" if len(loo.table) < loo.total_rows else rows
+    how = f"Leaving out each of {rows} in turn"
+    if loo.folds:
+        how = f"Holding out {rows} in {loo.folds} folds, each of which chose its own model"
     text = (
-        f"Leaving out each of {rows} in turn, it is right on {loo.accuracy:.1%}, against "
+        f"{how}, it is right on {loo.accuracy:.1%}, against "
         f"{sizes.max():.1%} for always naming "
         f"the commonest class. Its log loss is {number(loo.log_loss)}, against "
         f"{number(baseline)} from the class shares alone."
@@ -41,8 +45,8 @@ def performance(fit: "NaiveBayes") -> Finding:
         "Held-out predictions: each row is a true class, and is shaded by its own shares. Counts "
         "off the diagonal are mistakes."
     )
-    advice = "The probabilities are no better than the class shares. " + either(
-        None if fit.spec_.weights else "try --calibrate", "add telling columns"
+    advice = "The probabilities are not clearly better than the class shares. " + either(
+        None if fit.spec_.weights or fit.spec_.plan.steps else "try --calibrate", "add telling columns"
     )
     if loo.infinite_losses:
         advice = "Use --method sample, which never rules a class out."
@@ -51,8 +55,16 @@ def performance(fit: "NaiveBayes") -> Finding:
         "Precision: of the rows predicted as a class, the share that are. Recall: of a class's rows, the share found."
     )
     table = loo.per_class.sort_values("rows", ascending=False, kind="stable")
+    # Among many features, some fit by chance. A model that chose among them must beat the shares by more than chance.
+    margin = CLEAR / loo.table["weight"].sum() if fit.spec_.plan.steps else 0
     return judged(
-        "held-out performance", loo.log_loss < baseline, text, advice, table=table, table_note=note, figures=pictures
+        "held-out performance",
+        loo.log_loss < baseline - margin,
+        text,
+        advice,
+        table=table,
+        table_note=note,
+        figures=pictures,
     )
 
 
@@ -68,7 +80,7 @@ def calibration(fit: "NaiveBayes") -> Finding:
     off = beyond_chance and max(errors, expected) > _MATTERS * min(errors, expected)
     text = f"On held-out rows its probabilities promise {expected:,.0f} mistakes, and it makes {errors:,.0f}"
     text += f": it is {'over' if errors > expected else 'under'}confident." if off else "."
-    text += f" Log loss is {number(plain.log_loss)} without calibration and {number(other.log_loss)} with it."
+    text += f" Log loss is {number(plain.log_loss)} for the plain model and {number(other.log_loss)} calibrated."
     gain = plain.log_loss > _MATTERS * other.log_loss and plain.elpd + 2 * plain.se < other.elpd and not is_calibrated
     caption = (
         "Points on the diagonal mean that stated probabilities come true; below it, "
@@ -83,10 +95,13 @@ def calibration(fit: "NaiveBayes") -> Finding:
     ]
     if is_calibrated:
         weights = (
-            fit.summary().filter(regex=r"^weight\[", axis=0).nlargest(15, "mean").rename(columns={"mean": "calibrated"})
+            fit.summary()
+            .filter(regex=r"^weight\[", axis=0)
+            .nlargest(15, "mean")
+            .rename(columns={"mean": "calibrated"}, index=lambda name: name.removeprefix("weight[")[:-1])
         )
         caption = (
-            "The largest weights on features' evidence. Plain Naive Bayes gives each 1; shared or "
+            "The largest weights on evidence. Plain Naive Bayes gives each feature 1; shared or "
             "misleading evidence gets less."
         )
         pictures.append(
@@ -97,10 +112,12 @@ def calibration(fit: "NaiveBayes") -> Finding:
             )
         )
     table = pd.DataFrame({name: loo.scores for name, loo in loos.items()}).T
-    note = "Leave-one-out scores. The calibration weights behind a row's prediction have not seen that row either."
-    advice = (
-        "Model skewed columns on another scale, or drop them with --ignore." if is_calibrated else "Pass --calibrate."
-    )
+    note = "Held-out scores. The weights behind a row's prediction have not seen that row either."
+    advice = "Pass --calibrate."
+    if is_calibrated and fit.spec_.plan.steps:
+        advice = "Quote the shares that came true, from the curve, in place of the stated probabilities."
+    elif is_calibrated:
+        advice = "Model skewed columns on another scale, or drop them with --ignore."
     return judged(
         "calibration",
         not (off or gain),

@@ -14,6 +14,7 @@ from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, judged
 from howsure.core.wording import count
 from howsure.naive_bayes import plots
+from howsure.naive_bayes.spec import Spec
 
 if TYPE_CHECKING:
     from howsure.naive_bayes.estimator import NaiveBayes
@@ -69,6 +70,14 @@ def pair_table(frame: pd.DataFrame, labels: np.ndarray, categorical: list[bool])
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
+def _remedy(spec: Spec) -> str | None:
+    if any(len(block.columns) > 1 for block in spec.plan.added):
+        return "The model has terms for that."
+    if spec.weights is not None:
+        return "The calibration weights correct for it."
+    return "Correcting for it did not predict clearly better." if spec.plan.steps else None
+
+
 def independence(fit: "NaiveBayes") -> Finding:
     from scipy.stats import false_discovery_control
 
@@ -88,8 +97,7 @@ def independence(fit: "NaiveBayes") -> Finding:
         pairs = listed((f"{a} and {b} ({strength:.2f})" for a, b, strength, _ in flagged.head(3).values), 3)
         text = (
             f"Within classes, {len(flagged):,} of {count(len(table), 'pair')} of features depend on "
-            f"each other, most of all {pairs}. "
-            "Naive Bayes counts their shared evidence twice, and no posterior interval shows that error."
+            f"each other, most of all {pairs}."
         )
     if len(checked) < len(names):
         text += f" The {len(checked)} most telling of {len(names):,} features were checked."
@@ -108,9 +116,9 @@ def independence(fit: "NaiveBayes") -> Finding:
             caption,
         )
     ]
-    if fit.spec_.weights is not None and len(flagged):
-        return Finding(
-            "independence", "info", text + " The calibration weights correct for it." + words, figures=figures
-        )
+    if len(flagged) and (remedy := _remedy(fit.spec_)):
+        return Finding("independence", "info", f"{text} {remedy}{words}", figures=figures)
+    if len(flagged):
+        text += " Naive Bayes counts their shared evidence twice, and no posterior interval shows that error."
     advice = "Pass --calibrate to weigh down shared evidence, or drop one of each pair with --ignore."
     return judged("independence", not len(flagged), text + words, advice, figures=figures if len(top) > 2 else [])

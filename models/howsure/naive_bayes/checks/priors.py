@@ -1,5 +1,6 @@
 """The model and its priors: what they are, whether they suit the data, and how much they decide."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from howsure.core.priors import Prior
 from howsure.core.streams import Stream
 from howsure.core.wording import count, in_order, number
 from howsure.figures import posterior as figures
+from howsure.naive_bayes.prediction import Predictor
 
 if TYPE_CHECKING:
     from howsure.naive_bayes.estimator import NaiveBayes
@@ -32,9 +34,16 @@ def model(fit: "NaiveBayes") -> Finding:
         f"Naive Bayes for {count(len(spec.classes), 'class')}: {sizes}. Its features are "
         f"{listed(f'{n} {kind}' for kind, n in kinds.items()) or 'none'}. "
     )
-    text += "It takes them to be independent within a class, and an empty cell costs only that cell."
+    if spec.plan.groups is None:
+        text += "It takes them to be independent within a class, and an empty cell costs only that cell."
+    else:
+        used = [term for members in spec.groups.values() for term in members]
+        text += f"A row's log evidence is the sum of {count(len(used), 'term')}: {listed(used, 12)}."
+        read = {column for term in used for column in spec.terms[term]}
+        if unread := [name for name in spec.kinds if name not in read]:
+            text += f" Beside those, these features added nothing, and are not used: {listed(unread, 12)}."
     if spec.weights is not None:
-        text += " A second stage weighs each feature's evidence by temperature \u00d7 relative_weight."
+        text += " A second stage weighs the evidence by temperature \u00d7 relative_weight."
     if fit.settings_.method == "mle":
         return Finding("model", "info", text + " Maximum likelihood uses no priors.")
     return Finding(
@@ -42,7 +51,7 @@ def model(fit: "NaiveBayes") -> Finding:
         "info",
         text,
         table=in_order(fit.prior_table(), fit._review.order),
-        table_note="Replace a prior with --prior.",
+        table_note="Replace a prior with --prior. That leaves the rest of the model as in the textbook.",
     )
 
 
@@ -94,13 +103,16 @@ def prediction_sensitivity(fit: "NaiveBayes") -> Finding | None:
         )
 
     frame, _ = fit._review.some_rows()
-    method = "map" if fit.settings_.is_point else "sample"
-    answers = [
-        fit.with_method(
-            method, calibrate=False, priors={name: scaled(name, spec, factor) for name, spec in fit.priors_.items()}
-        ).predict_proba(frame)
-        for factor in (1, 0.5, 2)
-    ]
+    spec = fit.spec_
+
+    def answer(factor: float) -> np.ndarray:
+        priors = {
+            name: {column: scaled(name, p, factor) for column, p in own.items()} for name, own in spec.priors.items()
+        }
+        other = replace(spec, priors=priors, plan=spec.plan.with_priors_times(factor))
+        return np.exp(Predictor.exact(other, fit.settings_.cores).log_proba(frame))
+
+    answers = [answer(factor) for factor in (1, 0.5, 2)]
     moved = np.max([np.abs(other - answers[0]).max(axis=1) for other in answers[1:]], axis=0)
     flipped = np.mean(np.any([other.argmax(axis=1) != answers[0].argmax(axis=1) for other in answers[1:]], axis=0))
     text = (
