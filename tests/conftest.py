@@ -17,6 +17,7 @@ os.environ["PYTENSOR_FLAGS"] = "mode=FAST_COMPILE"  # small graphs run at once; 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 Textbook = partial(GaussianProcess, textbook=True)
+TextbookBayes = partial(NaiveBayes, textbook=True)
 
 
 def hard(name):
@@ -39,7 +40,7 @@ def wave():
 
 @pytest.fixture(scope="session")
 def penguin_fit():
-    return NaiveBayes(random_state=0).fit(bundled("penguins"), "species")
+    return TextbookBayes(random_state=0).fit(bundled("penguins"), "species")
 
 
 @pytest.fixture(scope="session")

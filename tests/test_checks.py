@@ -73,9 +73,9 @@ FITS = {
         "cauchy", rows=20, method="sample", observation="student", approximation="inducing", chains=2, draws=200
     ),
     "too few bases": too_few_bases,
-    "copied columns": lambda: classification(COPIES),
+    "copied columns": lambda: classification(COPIES, textbook=True),
     "no signal": lambda: classification(["noise"]),
-    "skewed feature": lambda: classification(["skewed"]),
+    "skewed feature": lambda: classification(["skewed"], textbook=True),
     "free text": lambda: classification(["a", "remark"]),
     "classifier's units": lambda: classification(["far away"], priors={"mean": "Normal(mu=0)", "variance": 1}),
     "six rows": lambda: NaiveBayes(random_state=0).fit(bundled("play_tennis")[:6], "PlayTennis"),
@@ -132,8 +132,14 @@ def test_a_sound_fit_passes_every_check_and_each_has_a_warning_above(fit):
     assert shared - {"data"} <= {check for check, _ in WARNINGS}
 
 
+def test_the_default_classifier_mends_what_the_textbook_one_is_warned_of():
+    result = report(classification([*COPIES, "skewed"]), full=False)
+    assert result.verdict == "pass" and "one weight on all the evidence" in result["choices"].text
+    assert result["independence"].verdict == result["feature densities"].verdict == "info"
+
+
 def test_a_quick_report_has_the_verdict_of_a_full_one(run, tmp_path):
-    options = ["classify", ROOT / "data" / "penguins.csv", "--target", "species", "--out"]
+    options = ["classify", ROOT / "data" / "penguins.csv", "--target", "species", "--textbook", "--out"]
     assert run(*options, "full").exit_code == 0
     quick = run(*options, "quick", "--no-report").stdout
     warned = [

@@ -109,6 +109,8 @@ def test_named_cells_are_matched_by_name(convert):
     table = bundled("penguins").dropna().reset_index(drop=True)
     X = table[["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]]
     shuffled = X.iloc[:, ::-1]
-    expected = NaiveBayes().fit(X, table["species"]).predict_proba(X)
+    expected = NaiveBayes(random_state=0).fit(X, table["species"]).predict_proba(X)
     for training, new in ((X, convert(shuffled)), (convert(X), shuffled)):
-        np.testing.assert_allclose(NaiveBayes().fit(training, table["species"]).predict_proba(new), expected)
+        np.testing.assert_allclose(
+            NaiveBayes(random_state=0).fit(training, table["species"]).predict_proba(new), expected
+        )

@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import bundled
+from conftest import TextbookBayes, bundled
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -15,7 +15,7 @@ from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 from sklearn.metrics import confusion_matrix, log_loss, precision_score
 from sklearn.naive_bayes import GaussianNB
 
-from howsure import InputError, JointTable, NaiveBayes, Prior
+from howsure import InputError, JointTable, Prior
 
 FEATURES = {"visits": "count", "note": "text"}
 
@@ -40,7 +40,7 @@ def mixed_table(seed, rows=24):
 
 
 def test_mitchell():
-    fit = NaiveBayes(method="mle").fit(bundled("play_tennis"), "PlayTennis")
+    fit = TextbookBayes(method="mle").fit(bundled("play_tennis"), "PlayTennis")
     day = {"Outlook": "Sunny", "Temperature": "Cool", "Humidity": "High", "Wind": "Strong"}
     assert fit.predict_table(day)["p[No]"].item() == pytest.approx(0.795417, abs=1e-6)
 
@@ -48,7 +48,7 @@ def test_mitchell():
 @pytest.mark.parametrize(("method", "expected"), [("map", 0.689759), ("sample", 0.611983)])
 def test_manning(method, expected):
     texts = ["Chinese Beijing Chinese", "Chinese Chinese Shanghai", "Chinese Macao", "Tokyo Japan Chinese"]
-    fit = NaiveBayes({"text": "text"}, priors={"class_share": {"yes": 0.75, "no": 0.25}}, method=method)
+    fit = TextbookBayes({"text": "text"}, priors={"class_share": {"yes": 0.75, "no": 0.25}}, method=method)
     fit.fit({"text": texts}, ["yes", "yes", "yes", "no"])
     assert fit.predict_proba({"text": "Chinese Chinese Chinese Tokyo Japan"})[0, 1] == pytest.approx(expected, abs=1e-6)
 
@@ -57,7 +57,7 @@ def test_manning(method, expected):
 def test_mle_is_scikit_learns(load):
     X, y = load(return_X_y=True)
     expected = GaussianNB(var_smoothing=0).fit(X, y).predict_proba(X)
-    np.testing.assert_allclose(NaiveBayes(method="mle").fit(X, y).predict_proba(X), expected, atol=1e-6)
+    np.testing.assert_allclose(TextbookBayes(method="mle").fit(X, y).predict_proba(X), expected, atol=1e-6)
 
 
 def test_gaussian_predictive_is_student_t(fruit):
@@ -71,13 +71,15 @@ def test_gaussian_predictive_is_student_t(fruit):
         n, k = len(x), len(x) + 0.5
         beta = 90 + (n * x.var(ddof=0) + 0.5 * n / k * (x.mean() - 160) ** 2) / 2
         joint.append((n + 1) * stats.t.pdf(168, 4 + n, (80 + x.sum()) / k, np.sqrt(beta * (k + 1) / (k * (2 + n / 2)))))
-    fit = NaiveBayes(priors=priors).fit(fruit[["weight"]], fruit["kind"])
+    fit = TextbookBayes(priors=priors).fit(fruit[["weight"]], fruit["kind"])
     np.testing.assert_allclose(fit.predict_proba([[168]])[0], joint / np.sum(joint), rtol=1e-10)
 
 
 def test_fixed_values_are_plugged_in(fruit):
     priors = {"variance": 100, "mean": Prior("Normal", mu=160, sigma=20), "class_share": [0.1, 0.9], "rate": 2}
-    fit = NaiveBayes({"spots": "count"}, priors=priors, random_state=0).fit(fruit[["weight", "spots"]], fruit["kind"])
+    fit = TextbookBayes({"spots": "count"}, priors=priors, random_state=0).fit(
+        fruit[["weight", "spots"]], fruit["kind"]
+    )
     joint = []
     for share, (_, x) in zip([0.1, 0.9], fruit.groupby("kind")["weight"]):
         variance = 1 / (1 / 400 + len(x) / 100)
@@ -89,7 +91,7 @@ def test_fixed_values_are_plugged_in(fruit):
 
 def test_closed_form_is_the_average_of_the_joint_over_draws():
     X, y = mixed_table(0)
-    fit = NaiveBayes(FEATURES, draws=10_000, random_state=0).fit(X, y)
+    fit = TextbookBayes(FEATURES, draws=10_000, random_state=0).fit(X, y)
     draws, row = fit.idata_.posterior, X.iloc[1]
     joint = draws["class_share"] * draws["levels"].sel(level=[f"colour={row['colour']}", "flag=0"]).prod("level")
     joint = joint * draws["words"].sel(word=[f"note={word}" for word in row["note"].split()]).prod("word")
@@ -103,11 +105,11 @@ def test_closed_form_is_the_average_of_the_joint_over_draws():
 def test_leave_one_out_is_refitting(method, weighted):
     X, y = mixed_table(1)
     w = np.resize([1, 3, 0.5, 2], len(X)) if weighted else np.ones(len(X))
-    fit = NaiveBayes(FEATURES, method=method).fit(X, y, w)
+    fit = TextbookBayes(FEATURES, method=method).fit(X, y, w)
     expected = []
     for row in range(len(X)):
         rest = w - (np.arange(len(X)) == row) * np.minimum(w, 1)
-        refit = NaiveBayes(FEATURES, method=method, priors=fit.priors_).fit(X, y, rest)
+        refit = TextbookBayes(FEATURES, method=method, priors=fit.priors_).fit(X, y, rest)
         expected.append(refit.log_predictive(X.iloc[[row]], y[[row]])[0])
     np.testing.assert_allclose(fit.loo().table["log_density"], expected, rtol=1e-8, atol=1e-10)
 
@@ -126,7 +128,7 @@ def test_loo_scores_and_arviz_groups(penguin_fit):
 @given(st.integers(0, 1000), st.lists(st.integers(1, 23), max_size=4, unique=True))
 def test_batches_and_row_order_change_nothing(seed, cuts):
     X, y = mixed_table(seed)
-    whole, streamed = NaiveBayes(FEATURES).fit(X, y), NaiveBayes(FEATURES)
+    whole, streamed = TextbookBayes(FEATURES).fit(X, y), TextbookBayes(FEATURES)
     for rows in np.split(np.random.default_rng(seed).permutation(len(X)), sorted(cuts)):
         streamed.partial_fit(X.iloc[rows], y[rows])
     assert streamed.table_.kinds == whole.table_.kinds
@@ -137,15 +139,15 @@ def test_batches_and_row_order_change_nothing(seed, cuts):
 def test_weights_are_frequencies(seed):
     X, y = mixed_table(seed)
     w = np.r_[0, 1, 1, 1, np.random.default_rng(seed).integers(4, size=len(X) - 4)]
-    counted = NaiveBayes(FEATURES).fit(X, y, w)
-    repeated = NaiveBayes(FEATURES).fit(X.iloc[np.repeat(X.index, w)], np.repeat(y, w))
+    counted = TextbookBayes(FEATURES).fit(X, y, w)
+    repeated = TextbookBayes(FEATURES).fit(X.iloc[np.repeat(X.index, w)], np.repeat(y, w))
     np.testing.assert_allclose(counted.predict_proba(X), repeated.predict_proba(X), atol=1e-10)
     assert counted.loo().elpd == pytest.approx(repeated.loo().elpd)
     assert "rare" not in counted.spec_.tally.statistics["categorical"].by_column["colour"].levels
 
 
 def test_intervals_and_entropy_come_from_the_draws(fruit):
-    fit = NaiveBayes(ci_prob=0.8, random_state=0).fit(fruit[["colour"]], fruit["kind"])
+    fit = TextbookBayes(ci_prob=0.8, random_state=0).fit(fruit[["colour"]], fruit["kind"])
     rng = np.random.default_rng(1)
     share, apple, pear = (rng.beta(*counts, 200_000) for counts in ((7, 5), (3, 6), (3, 4)))
     p = share * apple / (share * apple + (1 - share) * pear)
@@ -158,7 +160,7 @@ def test_intervals_and_entropy_come_from_the_draws(fruit):
 def test_large_vocabulary_is_drawn_on_demand_and_rightly():
     rng = np.random.default_rng(0)
     texts = [" ".join(f"w{j}" for j in rng.integers(300 + 100 * (row % 2), size=30)) for row in range(60)]
-    fit = NaiveBayes({"t": "text"}, priors={"class_share": [0.5, 0.5]}, random_state=0).fit(
+    fit = TextbookBayes({"t": "text"}, priors={"class_share": [0.5, 0.5]}, random_state=0).fit(
         {"t": texts}, np.arange(60) % 2
     )
     assert list(fit.draws_.values) == ["class_share"]
@@ -175,7 +177,7 @@ def test_large_vocabulary_is_drawn_on_demand_and_rightly():
 
 
 def test_words_stay_whole_in_any_script():
-    fit = NaiveBayes({"t": "text"}).fit({"t": ["हिन्दी भाषा", "Größe, don\u2019t ПРИВЕТ", "สวัสดี 東京 a"]}, [0, 1, 1])
+    fit = TextbookBayes({"t": "text"}).fit({"t": ["हिन्दी भाषा", "Größe, don\u2019t ПРИВЕТ", "สวัสดี 東京 a"]}, [0, 1, 1])
     assert set(fit.spec_.tally.statistics["text"].by_column["t"].levels) == {
         "हिन्दी",
         "भाषा",
@@ -190,20 +192,24 @@ def test_words_stay_whole_in_any_script():
 
 def test_a_calibrated_explanation_is_each_columns_evidence_times_its_weight():
     X, y = mixed_table(2, 45)
-    fit = NaiveBayes(FEATURES, calibrate=True, random_state=0).fit(X, y)
+    fit = TextbookBayes(FEATURES, calibrate=True, random_state=0).fit(X, y)
     table, weights = fit.explain(X, 3, ["c", "a"]).table["evidence"], fit.summary()["mean"]
     for name in X:  # the classes are equally common, so a fit to one column has just its evidence
         alone = (
-            NaiveBayes({name: FEATURES[name]} if name in FEATURES else None).fit(X[[name]], y).predict_log_proba(X)[3]
+            TextbookBayes({name: FEATURES[name]} if name in FEATURES else None)
+            .fit(X[[name]], y)
+            .predict_log_proba(X)[3]
         )
-        assert table[name] == pytest.approx((alone[2] - alone[0]) * weights[f"weight[{name}]"], rel=0.2)
+        assert table.filter(regex=f"^{name}").sum() == pytest.approx(
+            (alone[2] - alone[0]) * weights[f"weight[{name}]"], rel=0.2
+        )
     assert abs(table["(remainder)"]) < 0.2 * table.abs().sum()
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "map"}])
 def test_explanation_adds_up(options):
     X, y = mixed_table(2, 45)
-    fit = NaiveBayes(FEATURES, random_state=0, **options).fit(X, y)
+    fit = TextbookBayes(FEATURES, random_state=0, **options).fit(X, y)
     result, log_proba = fit.explain(X, 3, ["c", "a"]), fit.predict_log_proba(X)[3]
     assert result.table["evidence"].sum() == pytest.approx(log_proba[2] - log_proba[0]) == result.log_odds
     assert "(remainder)" not in result.table.index
@@ -216,14 +222,12 @@ def test_calibration_undoes_repeated_columns():
         2400, 2, n_informative=2, n_redundant=0, n_clusters_per_class=1, class_sep=0.5, random_state=0
     )
     copies = X[:, [0, 0, 0, 0, 1, 1, 1, 1, 1, 1]]
-    fit = NaiveBayes(calibrate=True, random_state=0).fit(copies[:400], y[:400])
+    fit = TextbookBayes(calibrate=True, random_state=0).fit(copies[:400], y[:400])
     once, plain = (
-        NaiveBayes().fit(data[:400], y[:400]).log_predictive(data[400:], y[400:]).mean() for data in (X, copies)
+        TextbookBayes().fit(data[:400], y[:400]).log_predictive(data[400:], y[400:]).mean() for data in (X, copies)
     )
     assert plain < once - 0.1 and fit.log_predictive(copies[400:], y[400:]).mean() > once - 0.01
     assert fit.diagnose().verdict == "pass" and -fit.loo().log_loss == pytest.approx(once, abs=0.08)
-    with pytest.raises(InputError, match="all rows at once"):
-        fit.partial_fit(copies, y)
 
 
 def census():

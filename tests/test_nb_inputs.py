@@ -121,9 +121,11 @@ def test_degenerate_columns_are_left_out_with_reasons():
         "user_id": rows * 7 + 3,
     }
     extras["remark"] = [f"seen near the nest number {row}" for row in rows]
-    fit = NaiveBayes().fit(table.assign(**extras), "species")
+    fit = NaiveBayes(random_state=0).fit(table.assign(**extras), "species")
     assert set(fit.table_.left_out) == set(extras)
-    np.testing.assert_allclose(fit.predict_proba(table), NaiveBayes().fit(table, "species").predict_proba(table))
+    np.testing.assert_allclose(
+        fit.predict_proba(table), NaiveBayes(random_state=0).fit(table, "species").predict_proba(table)
+    )
     assert "--text" in report(fit, full=False)["columns left out"].advice
 
 
