@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from howsure import NaiveBayes, Report, contrast, plots
 
 X, y = make_blobs(n_samples=300, centers=3, n_features=2, cluster_std=5.0, random_state=42)
-bayes, mle = (NaiveBayes(method=method, random_state=0).fit(X, y) for method in ("sample", "mle"))
+bayes, mle = (NaiveBayes(textbook=True, method=method, random_state=0).fit(X, y) for method in ("sample", "mle"))
 mesh = np.meshgrid(np.linspace(-30, 25, 110), np.linspace(-28, 30, 110))
 grid = np.column_stack([axis.ravel() for axis in mesh])
 

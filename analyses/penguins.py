@@ -6,7 +6,9 @@ import pandas as pd
 from howsure import NaiveBayes, Report, plots, read_table, report
 
 birds = read_table("data/penguins.csv")
-plain, calibrated = (NaiveBayes(calibrate=choice, random_state=0).fit(birds, "species") for choice in (False, True))
+plain, calibrated = (
+    NaiveBayes(calibrate=choice, textbook=True, random_state=0).fit(birds, "species") for choice in (False, True)
+)
 checked = report(plain)
 dependence = checked["independence"]
 gappy = birds[birds.isna().any(axis=1)]
@@ -49,6 +51,16 @@ page.add(
     figure=plots.intervals(weights.rename(columns={"mean": "calibrated"}), "weight", 1, "95% interval"),
     alt="Each feature's weight with its interval",
     caption="Plain Naive Bayes gives every feature the weight 1, marked by the grey line.",
+)
+chosen = report(NaiveBayes(random_state=0).fit(birds, "species"), full=False)["choices"]
+(ladder,) = chosen.figures
+page.add(
+    "What the assumptions cost",
+    f"So far the model was the textbook one, with textbook=True. By default, a fit tries amendments. {chosen.text}",
+    table=chosen.table,
+    figure=ladder.figure,
+    alt=ladder.alt,
+    caption=ladder.caption,
 )
 checked.save("reports/penguins/full")
 print(page.save("reports/penguins") / "report.html")

@@ -28,7 +28,10 @@ def log_scores(model, rows, seed):
     for name, method in METHODS.items():
         settings = {"method": method, "random_state": seed, "progressbar": False, "cores": 1}
         if model == "Naive Bayes":
-            fit, y = NaiveBayes(**settings).fit(mixes.iloc[train], strong[train], classes=[False, True]), strong
+            fit, y = (
+                NaiveBayes(textbook=True, **settings).fit(mixes.iloc[train], strong[train], classes=[False, True]),
+                strong,
+            )
         else:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # short runs, for speed
                 fit = GaussianProcess(textbook=True, chains=2, draws=300, **settings).fit(

@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, StratifiedKFold
@@ -49,21 +50,15 @@ class MixedNB(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X):
         return np.exp(self.predict_log_proba(X))
 
-    def decision_function(self, X):
-        """Log odds, which calibrate far better than probabilities that are nearly 0 or 1."""
-        log_proba = self.predict_log_proba(X)
-        return log_proba[:, 1] - log_proba[:, 0] if len(self.classes_) == 2 else log_proba
-
     def predict(self, X):
         return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
 
 
 CLASSIFIERS = {
     "default": NaiveBayes(random_state=0, **SHORT),
+    "textbook": NaiveBayes(textbook=True),
     "scikit-learn": MixedNB(),
-    "calibrated": NaiveBayes(calibrate=True, random_state=0, **SHORT),
-    "sigmoid": CalibratedClassifierCV(MixedNB(), method="sigmoid"),
-    "temperature": CalibratedClassifierCV(MixedNB(), method="temperature"),
+    "forest": make_pipeline(encoder(), CalibratedClassifierCV(RandomForestClassifier(random_state=0), cv=3)),
     "logistic": make_pipeline(encoder(), LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000)),
 }
 
@@ -76,11 +71,12 @@ def classification(tables):
             for model, estimator in CLASSIFIERS.items():
                 proba[model][test] = clone(estimator).fit(X.iloc[train], y.iloc[train]).predict_proba(X.iloc[test])
         rows[name] = {model: log_loss(y, p) for model, p in proba.items()}
+        sure = proba["default"].max(axis=1) > 0.99
+        wrong = np.sort(y.unique())[proba["default"].argmax(axis=1)] != y
+        rows[name] |= {"beyond 99%": sure.sum(), "and wrong": (sure & wrong).sum()}
     table = pd.DataFrame(rows).T
-    table.insert(3, "scikit-learn, calibrated", np.minimum(table.pop("sigmoid"), table.pop("temperature")))
-    pairs = [("default", "scikit-learn"), ("calibrated", "scikit-learn, calibrated"), ("calibrated", "logistic")]
-    ratios = [f"{ours} over {theirs}: {stats.gmean(table[ours] / table[theirs]):.2f}" for ours, theirs in pairs]
-    return table, "Geometric mean of log loss, " + "; ".join(ratios)
+    ratios = table[list(CLASSIFIERS)].div(table[["logistic", "forest"]].min(axis=1), axis=0).apply(stats.gmean)
+    return table, f"Log loss over the better of logistic and forest, geometric mean:\n{ratios.round(3).to_string()}"
 
 
 def quantile_scores(predicted, y):

@@ -16,6 +16,9 @@ import numpy as np
 import pandas as pd
 import real_tables
 from peers import sklearn_gp
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from howsure import GaussianProcess, NaiveBayes
@@ -53,7 +56,8 @@ def row(job, baseline, ours, theirs, target, check="", unit="s"):
     ratio = theirs / ours if unit == "s" else ours / theirs
     verdict = "" if not target else f"{target}" if ratio >= target else f"{target}, **missed**"
     print(
-        f"| {job} | {baseline} | {shown(ours)} {unit} | {shown(theirs)} {unit} | {ratio:,.1f} | {verdict} | {check} |",
+        f"| {job} | {baseline} | {shown(ours)} {unit} | {shown(theirs)} {unit} | "
+        f"{ratio:,.{1 if ratio >= 1 else 2}f} | {verdict} | {check} |",
         flush=True,
     )
 
@@ -190,8 +194,8 @@ def reports(options, folder):
     ours = [*HOWSURE, "regress", path, "--target", "y", "--out", folder]
     cold_and_warm("Full report, 7 rows", ours, [*BY_HAND, "regress", path, priors], (5, 2), folder)
     path = real_tables.BUNDLED / "penguins.csv"
-    priors = json.dumps(nb_priors(NaiveBayes().fit(pd.read_csv(path), "species")))
-    ours = [*HOWSURE, "classify", path, "--target", "species", "--out", folder]
+    priors = json.dumps(nb_priors(NaiveBayes(textbook=True).fit(pd.read_csv(path), "species")))
+    ours = [*HOWSURE, "classify", path, "--target", "species", "--textbook", "--out", folder]
     cold_and_warm("Full report, penguins", ours, [*BY_HAND, "classify", path, priors], (5, 2), folder)
 
 
@@ -267,26 +271,44 @@ def gp_prediction(options, folder):
 def nb_posterior(options, folder):
     rows = 2000 if options.quick else 20_000
     X, y = class_table(rows, 10)
-    ours, seconds = timed(lambda: NaiveBayes(random_state=0).fit(X, y).idata_, repeats=3)
-    priors, names = nb_priors(NaiveBayes().fit(X, y)), ["mean", "variance"]
+    ours, seconds = timed(lambda: NaiveBayes(textbook=True, random_state=0).fit(X, y).idata_, repeats=3)
+    priors, names = nb_priors(NaiveBayes(textbook=True).fit(X, y)), ["mean", "variance"]
     # A first pass on other rows warms both compile caches, as earlier work would have.
-    NaiveBayes(method="nuts", draws=200).fit(X[:500], y[:500])
+    NaiveBayes(textbook=True, method="nuts", draws=200).fit(X[:500], y[:500])
     by_hand.sample(by_hand.nb_model(X[:500], y[:500], priors), draws=200)
     trace, theirs = timed(lambda: by_hand.sample(by_hand.nb_model(X, y, priors)))
     row(f"Naive Bayes posterior, {rows:,} x 10", "PyMC by hand", seconds, theirs, 100, agreement(ours, trace, names))
-    nuts, seconds = timed(NaiveBayes(method="nuts", random_state=0).fit, X, y)
+    nuts, seconds = timed(NaiveBayes(textbook=True, method="nuts", random_state=0).fit, X, y)
     row("The same with `nuts`", "PyMC by hand", seconds, theirs, 5, agreement(nuts.idata_, trace, names))
 
 
 def nb_long(options, folder):
     X, y = class_table(1_000_000, 20)
-    seconds = timed(lambda: NaiveBayes().fit(X, y).idata_, repeats=5)[1]
+    seconds = timed(lambda: NaiveBayes(textbook=True).fit(X, y).idata_, repeats=5)[1]
     peer, theirs = timed(GaussianNB().fit, X, y, repeats=5)
     row("Naive Bayes posterior, 1,000,000 x 20", "`GaussianNB.fit`", seconds, theirs, 2)
     (ours, seconds), (proba, theirs) = (
-        timed(fit.predict_proba, X, repeats=5) for fit in (NaiveBayes().fit(X, y), peer)
+        timed(fit.predict_proba, X, repeats=5) for fit in (NaiveBayes(textbook=True).fit(X, y), peer)
     )
     row("Its `predict_proba`", "`GaussianNB`'s", seconds, theirs, 1, f"within {np.abs(ours - proba).max():.4f}")
+
+
+def nb_default(options, folder):
+    """Choosing and the weights' posterior are timed. The classes have several clusters, so most steps are kept."""
+    NaiveBayes().fit(*make_classification(300, random_state=0))
+    for rows, columns, classes, peer, target in (
+        (3000, 20, 2, LogisticRegressionCV(scoring="accuracy", l1_ratios=(0,), use_legacy_attributes=False), 0.1),
+        (1_000_000, 20, 2, LogisticRegression(), 1),
+        (3000, 300, 2, LogisticRegression(max_iter=1000), None),
+        (10_000, 20, 200, LogisticRegression(max_iter=1000), None),
+    ):
+        X, y = make_classification(rows + 2000, columns, n_informative=columns // 2, n_classes=classes, random_state=1)
+        (fit, seconds), (peer, theirs) = (
+            timed(model.fit, X[:rows], y[:rows], repeats=3) for model in (NaiveBayes(random_state=0), peer)
+        )
+        losses = [log_loss(y[rows:], each.predict_proba(X[rows:]), labels=range(classes)) for each in (fit, peer)]
+        job, check = f"Default classifier, {rows:,} x {columns}, {classes} classes", "log loss {:.2f} against {:.2f}"
+        row(job, f"`{type(peer).__name__}`", seconds, theirs, target, check.format(*losses))
 
 
 def nb_stream(options, folder):
@@ -295,7 +317,7 @@ def nb_stream(options, folder):
     with open(path := folder / "stream.csv", "w") as file:
         file.writelines([header + "\n", *[body] * 20])
     seconds, peak = peak_memory(
-        f"import howsure as h; h.NaiveBayes().fit_batches(h.read_batches({str(path)!r}), 'y').idata_"
+        f"import howsure as h; h.NaiveBayes(textbook=True).fit_batches(h.read_batches({str(path)!r}), 'y').idata_"
     )
     script = (
         f"import pandas, sklearn.naive_bayes as s; t = pandas.read_csv({str(path)!r}); "
@@ -326,7 +348,18 @@ def start_up(options, folder):
 QUICK = [start_up, nb_long, nb_posterior, gp_point, gp_synthetic]
 JOBS = {
     job.__name__: job
-    for job in (*QUICK, gp_choosing, gp_prediction, gp_tiny, reports, nb_stream, gp_long, gp_real, power_plant)
+    for job in (
+        *QUICK,
+        nb_default,
+        gp_choosing,
+        gp_prediction,
+        gp_tiny,
+        reports,
+        nb_stream,
+        gp_long,
+        gp_real,
+        power_plant,
+    )
 }
 
 if __name__ == "__main__":

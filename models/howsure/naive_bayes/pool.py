@@ -22,7 +22,7 @@ def in_fixed_order(tally: Tally, kinds: Mapping[str, str]) -> Tally:
     # A text is saved as a bag of words, and must sort as it did before.
     names = list(kinds)[:_SORTED_COLUMNS]
     keys = [lengths(tally.pool[name]) if kinds[name] == "text" else tally.pool[name].rank() for name in names]
-    order = np.lexsort([*keys, tally.pool_marks["label"]])
+    order = np.lexsort([tally.pool_marks["label"], *keys])
     pool, marks = (each.iloc[order].reset_index(drop=True) for each in (tally.pool, tally.pool_marks))
     return replace(tally, pool=pool, pool_marks=marks)
 
@@ -36,10 +36,12 @@ def folds(tally: Tally, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The weight that each fold keeps of every row, and the weight that it holds out. No seed changes them."""
     weights, labels = (tally.pool_marks[name].to_numpy() for name in ("weight", "label"))
     rows = cases(weights)
-    rows = rows[np.lexsort((Stream.CHOOSING.same_for_all().random(len(rows)), labels[rows]))]
+    # Each class is dealt round from the fold of its first row, so that the classes' names decide nothing.
+    _, first, own = np.unique(labels[rows], return_index=True, return_inverse=True)
+    places = (first[own] + ranks_within(own, Stream.CHOOSING.same_for_all().random(len(rows)))) % count
     copies = np.bincount(rows, minlength=len(weights))
     for fold in range(count):
-        held = np.bincount(rows[fold::count], minlength=len(weights))
+        held = np.bincount(rows[places == fold], minlength=len(weights))
         yield weights * (copies - held) / copies.clip(1), weights * held / copies.clip(1)
 
 
