@@ -25,17 +25,20 @@ class Factor:
         self.leaf, self.name, self.prefix = leaf, name, prefix
         names, places = inputs.names, inputs.places
         allowed = list(range(len(names))) if leaf.takes_labels else inputs.measured
-        self.columns = list(dict.fromkeys(names.index(column_name(c, names)) for c in leaf.columns)) or allowed
+        usual = [j for j in allowed if inputs.items[j].is_group == leaf.takes_groups]
+        self.columns = list(dict.fromkeys(names.index(column_name(c, names)) for c in leaf.columns)) or usual
+        if leaf.takes_groups and (not self.columns or self.columns != usual):
+            raise InputError("A group kernel acts on the column that --group (group=) names.")
         if not self.columns or not set(self.columns) <= set(allowed):
             raise InputError(f"A {leaf.kind} kernel needs numeric or date inputs.")
         self.index = np.concatenate([np.r_[places[j]] for j in self.columns])  # its encoded columns
         self.owner = np.repeat(np.arange(len(self.columns)), [inputs.items[j].width for j in self.columns])
         self._own = [prefix + name for name in (*leaf.column_parameters, *leaf.scalar_parameters)]
-        self._is_fixed, self._kept = set(self._own) <= set(fixed), (np.empty(0), np.empty(0))
+        self.is_fixed, self._kept = set(self._own) <= set(fixed), (np.empty(0), np.empty(0))
 
     def _constant(self, theta: Theta, X: np.ndarray) -> np.ndarray | None:
         """The rows' own matrix, if no draw can change it. It is kept for as long as the same array of rows comes."""
-        if not self._is_fixed or len(X) > _KEPT_ROWS:
+        if not self.is_fixed or len(X) > _KEPT_ROWS:
             return None
         rows, matrix = self._kept
         if rows is not X:
@@ -53,7 +56,8 @@ class Factor:
         if B is A and (constant := self._constant(theta, A)) is not None:
             return np.repeat(constant, count_of(theta), axis=0)
         own = A[:, self.index]
-        return self.leaf.matrix(self.values(theta), own, own if B is A else B[:, self.index])
+        found = self.leaf.matrix(self.values(theta), own, own if B is A else B[:, self.index])
+        return found if self._own else np.repeat(found, count_of(theta), axis=0)
 
     def variance(self, theta: Theta, X: np.ndarray) -> np.ndarray | float:
         return self.leaf.variance(self.values(theta), X[:, self.index])
@@ -77,7 +81,7 @@ class Covariance:
 
     def __init__(self, kernel: Kernel, inputs: Inputs, fixed: Collection[str] = ()) -> None:
         """`fixed` names the parameters that are the same in every draw, whose derivatives nobody needs."""
-        leaves, self.terms = kernel.leaves(), kernel.terms()
+        leaves, self.terms, self.fixed = kernel.leaves(), kernel.terms(), set(fixed)
         repeats = Counter(leaf.name or leaf.kind for leaf in leaves)
         seen: Counter[str] = Counter()
         self.factors = []

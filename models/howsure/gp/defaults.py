@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from howsure.core.errors import InputError
 from howsure.core.outliers import far_cells
 from howsure.core.priors import Prior, PriorBook, log_normal
 from howsure.gp.covariance import Covariance
 from howsure.gp.inputs import Inputs
+from howsure.gp.kernels.series import LINE, NOISE, POWER, Fading
 from howsure.gp.observations.base import Observation
 from howsure.gp.rows import Rows
 from howsure.inference.space import Parameter
@@ -41,6 +43,28 @@ def _kernel_parameters(
         if given:
             stated[name] = given[0]
     return parameters, stated
+
+
+def _for_a_series(
+    parameters: list[Parameter], covariance: Covariance, inputs: Inputs, rows: Rows, targets: np.ndarray
+) -> list[Parameter]:
+    """With the priors that suit a series, if the kernel is one's. They go by the spread within each group."""
+    fading = [factor for factor in covariance.factors if isinstance(factor.leaf, Fading)]
+    if not fading:
+        return parameters
+    kept = ~far_cells(targets)
+    series, times = pd.Series(targets[kept]), rows.X[kept, fading[0].index[0]]
+    groups = series.iloc[order := np.argsort(times, kind="stable")].groupby(inputs.groups_of(rows.X[kept])[order])
+    sd = float((series - groups.transform("mean")).std()) or float(series.std()) or 1.0
+    step_sd = float(np.fmax(groups.diff().std(), sd / len(series)))
+    priors = {"noise": NOISE.prior(sd, step_sd), "power": POWER}
+    for name, term in zip(covariance.amplitudes, covariance.terms):
+        for factor in (covariance.factors[j] for j in term):
+            if isinstance(factor.leaf, Fading):
+                priors[name] = factor.leaf.size.prior(sd, step_sd)
+            elif factor.leaf.kind == "linear" and factor.columns == fading[0].columns:
+                priors[name] = LINE.prior(sd, step_sd)
+    return [replace(p, priors=[priors[p.name]]) if p.name in priors else p for p in parameters]
 
 
 def _mean_parameters(mean: str, inputs: Inputs, centre: float, scale: float) -> list[Parameter]:
@@ -75,6 +99,7 @@ def resolve_parameters(
     defaults, stated = _kernel_parameters(covariance, inputs, len(rows), scale)
     named = [str(key).strip() for key in priors] if isinstance(priors, Mapping) else []
     defaults += observation.parameters(float(targets.std()) or scale, named)
+    defaults = _for_a_series(defaults, covariance, inputs, rows, observation.typical_form(rows).targets)
     defaults += _mean_parameters(mean, inputs, centre, scale)
     book = PriorBook(priors, {p.name: p.labels or () for p in defaults})
 

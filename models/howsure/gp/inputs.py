@@ -44,6 +44,7 @@ class Input:
     distinct: int = 2
     log_shift: float | None = None  # if given, centre, low, high and sd are of the logarithm of the input plus this
     has_gaps: bool = False  # among the rows that the fit is trained on
+    is_group: bool = False  # then an empty cell stands for a new group
 
     @classmethod
     def of(cls, column: pd.Series, kind: str, unit: str, log_shift: float | None = None) -> "Input":
@@ -117,7 +118,7 @@ class Input:
         if self.kind != "categorical":
             return self.centred(self.numbers(column))[:, None]
         codes = frames.level_codes(column, self.levels)
-        return np.where(codes[:, None] == frames.MISSING, np.nan, self.indicators(codes))
+        return np.where((codes[:, None] == frames.MISSING) & (not self.is_group), np.nan, self.indicators(codes))
 
     def indicators(self, codes: np.ndarray) -> np.ndarray:
         return (np.where(codes < 0, len(self.levels), codes)[:, None] == np.arange(self.width)) / np.sqrt(2)
@@ -156,6 +157,19 @@ class Inputs:
     def measured(self) -> list[int]:
         """Positions of the numeric and date inputs."""
         return [j for j, item in enumerate(self.items) if item.kind != "categorical"]
+
+    @property
+    def group(self) -> int | None:
+        return next((j for j, item in enumerate(self.items) if item.is_group), None)
+
+    @property
+    def own(self) -> list[Input]:
+        """All but the groups' column."""
+        return [item for item in self.items if not item.is_group]
+
+    def groups_of(self, X: np.ndarray) -> np.ndarray:
+        """Each row's group as a number; 0 for all if there are no groups."""
+        return np.zeros(len(X), dtype=int) if self.group is None else X[:, self.places[self.group]].argmax(axis=1)
 
     @property
     def gappy(self) -> list[int]:
@@ -198,18 +212,20 @@ class Inputs:
                 X[:, place] = items[j].encode(column)
         return Inputs(items), X
 
-    def notes(self, X: np.ndarray, frame: pd.DataFrame, fills_gaps: bool) -> np.ndarray:
-        """For each row, what a reader should know about its prediction."""
+    def notes(self, X: np.ndarray, frame: pd.DataFrame, fills_gaps: bool, ahead: str | None = None) -> np.ndarray:
+        """For each row, what a reader should know about its prediction. The input `ahead` is meant to go beyond."""
         notes = np.full(len(X), "", dtype=object)
         for item, place in zip(self.items, self.places):
             x = X[:, place][:, -1]
             outcome = "guessed from similar rows" if fills_gaps else "no prediction"
             notes[np.isnan(x)] += f"; {outcome}: {item.name} is empty"
-            if item.kind == "categorical":
+            if item.is_group:
+                notes[x > 0] += f"; a new group of {item.name}"
+            elif item.kind == "categorical":
                 notes[x > 0] += np.array(
                     [f"; unseen level of {item.name}: {v}" for v in frame[item.name][x > 0]], dtype=object
                 )
-            else:
+            elif item.name != ahead:
                 slack = 1e-9 * item.extent
                 notes[x < item.low - slack] += f"; extrapolation: {item.name} is below the training range"
                 notes[x > item.high + slack] += f"; extrapolation: {item.name} is above the training range"

@@ -1,6 +1,6 @@
 """The kernels that an expression can name."""
 
-from howsure.gp.kernels import additive, linear, matern, periodic, rational_quadratic, rbf
+from howsure.gp.kernels import additive, group, linear, matern, periodic, rational_quadratic, rbf, series
 from howsure.gp.kernels.base import Leaf
 
 KERNELS: dict[str, type[Leaf]] = {
@@ -13,4 +13,8 @@ KERNELS: dict[str, type[Leaf]] = {
     "rq": rational_quadratic.RationalQuadratic,
     "linear": linear.Linear,
     "additive": additive.Additive,
+    "trend": series.Trend,
+    "drift": series.Drift,
+    "season": series.Season,
+    "group": group.Group,
 }

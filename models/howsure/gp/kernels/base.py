@@ -77,6 +77,8 @@ class Leaf(Kernel):
     column_parameters: ClassVar[tuple[str, ...]] = ("lengthscale",)  # one value for each input
     scalar_parameters: ClassVar[tuple[str, ...]] = ()
     takes_labels: ClassVar[bool] = True
+    takes_groups: ClassVar[bool] = False  # it acts on the groups' column, which the others skip unless they name it
+    settings: ClassVar[tuple[str, ...]] = ()  # numbers in its expression that are no parameters
     fades: ClassVar[bool] = True  # rows many length scales apart are independent
     repeats: ClassVar[bool] = False
     smoothness: ClassVar[float | None] = None  # Matérn's ν, where the spectral density is that of a Matérn or an RBF
@@ -85,7 +87,7 @@ class Leaf(Kernel):
         self.columns = [c for column in columns for c in (column if isinstance(column, list | tuple) else [column])]
         if name is not None and not (isinstance(name, str) and name.isidentifier() and name.isascii()):
             raise InputError(f"A kernel's name must be a plain word such as trend, not {name!r}.")
-        accepted = (*self.column_parameters, *self.scalar_parameters, "amplitude")
+        accepted = (*self.column_parameters, *self.scalar_parameters, *self.settings, "amplitude")
         for key in priors:
             if key not in accepted:
                 raise unknown(f"{self.kind} parameter", key, (*accepted, "name"))
