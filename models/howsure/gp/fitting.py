@@ -47,6 +47,8 @@ def is_large(rows: int, has_sites: bool, approximation: str, settings: Settings)
 
 
 def _exactly(spec: Spec, settings: Settings, starts: np.ndarray | None, hint: Theta | None) -> Summit:
+    if spec.is_recursive and (spec.sites is not None or not spec.observation.has_sites):
+        return Summit(spec, *search(spec, settings, spec.exact, starts, hint))
     check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
     with progress("Searching for modes", None, settings.progressbar):
         if spec.observation.has_sites and spec.sites is None:
@@ -59,7 +61,7 @@ def _with_fixed_form(
 ) -> Summit:
     """`like` is a fit of another form of the same rows, to start from."""
     start = carried(like.best, searched_space(spec)) if like else None
-    if approximation == "exact" or (approximation == "auto" and len(spec.rows) <= exact_rows):
+    if approximation == "exact" or (approximation == "auto" and (len(spec.rows) <= exact_rows or spec.is_recursive)):
         return _exactly(spec, settings, start, hint)
     known = None
     if like is not None and like.spec.approximation is not None:
@@ -77,7 +79,8 @@ def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta 
         if not spec.observation.varies:
             exact_rows = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
             return _with_fixed_form(approximation, exact_rows, settings, spec, None, hint)
-        if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings):
+        takes_any_form = spec.is_recursive and not spec.observation.has_sites and approximation == "auto"
+        if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings) and not takes_any_form:
             return freezing.freeze(
                 spec, settings, partial(_with_fixed_form, approximation, EXACT_ROWS["sample"], settings)
             )

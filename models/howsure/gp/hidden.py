@@ -23,7 +23,7 @@ def draw_hidden(spec: Spec, theta: Theta, rng: np.random.Generator, cores: int |
 
     def draw(job: tuple[int, np.random.Generator]) -> Theta:
         one, stream = pick(theta, [job[0]]), job[1]
-        curve = Predictor(spec, one, 1).curves(one, X[:JOINT_ROWS], X, 1, stream).T
+        curve = Predictor(spec, one, 1).curve_drawer(X[:JOINT_ROWS], X)(one, 1, stream).T
         if not isinstance(observation, Latent):
             return observation.hidden_given(one, spec.rows, curve, stream)
         jitter, K = observation.jitter(spec.rows), spec.covariance.matrix(one, X, X)

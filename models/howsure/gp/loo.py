@@ -52,7 +52,7 @@ class Conditionals:
 
     @classmethod
     def of(cls, spec: Spec, draws: Draws, cores: int | None) -> "Conditionals":
-        most_rows = len(spec.rows) if spec.approximation is None else MOST_ROWS
+        most_rows = len(spec.rows) if spec.approximation is None and not spec.is_recursive else MOST_ROWS
         at = some_positions(len(spec.rows), most_rows, Stream.SCORED_ROWS.same_for_all())
         most, rows = (
             _affordable_draws(len(at), spec.solver.size, spec.observation.has_sites and spec.solver.size <= 1100),

@@ -1,6 +1,6 @@
 """Predictions that mix over hyperparameter draws, in chunks of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ VARIANCE_PARTS = ("noise", "function", "hyperparameters")
 
 def prediction_draws(spec: Spec) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
-    if spec.solver.size > 1000 and spec.approximation is not None:
+    if spec.solver.size > 1000 and (spec.approximation is not None or spec.is_recursive):
         return 24
     if spec.observation.has_sites:  # each takes a quadrature for every new row
         return 200 if len(spec.rows) <= 100 else 100
@@ -154,11 +154,12 @@ class Predictor:
         if len(lacking):  # the curves are also drawn at their completions, and each sample takes one for each row
             X = np.vstack([guessed.X, *self.spec.donors.completions(X[lacking])])
         anchors = X if len(X) <= JOINT_ROWS else X[rng.choice(len(X), JOINT_ROWS, replace=False)]
+        draw_curves = self.curve_drawer(anchors, X)
 
         def fill(job: tuple[int, np.random.Generator]) -> None:
             draw, stream = job
             theta, columns = pick(self.theta, [draw]), np.flatnonzero(owners == draw)
-            curves, others = np.split(self.curves(theta, anchors, X, len(columns), stream), [len(usable)])
+            curves, others = np.split(draw_curves(theta, len(columns), stream), [len(usable)])
             if len(lacking):
                 donors = stream.integers(DONORS, size=(1, len(lacking), len(columns)))
                 curves[lacking] = np.take_along_axis(others.reshape(DONORS, len(lacking), -1), donors, 0)[0]
@@ -169,7 +170,16 @@ class Predictor:
             thread_map(fill, zip(draws, rng.spawn(len(draws))), self.cores)
         return result
 
-    def curves(
+    def curve_drawer(
+        self, anchors: np.ndarray, X: np.ndarray
+    ) -> Callable[[Theta, int, np.random.Generator], np.ndarray]:
+        """From one draw and a count to (rows, count) joint draws of the curve on its own scale."""
+        spec = self.spec
+        if (own := spec.solver.curve_drawer(X)) is None:
+            return lambda theta, count, rng: self._curves(theta, anchors, X, count, rng)
+        return lambda theta, count, rng: own(theta, spec.combination(theta), count, rng) + spec.prior_mean(theta, X).T
+
+    def _curves(
         self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw at the anchors that carry the uncertainty, then at every row given those."""

@@ -20,6 +20,7 @@ from howsure.inference.space import Space, Theta
 from howsure.inference.target import Target
 
 _SITE_ROUGHNESS = 0.003  # nats, by which the sites' density and its gradient may disagree
+_SCOUTED_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def target_of(spec: Spec, settings: Settings, solver: Solver) -> Target:
     mean = spec.mean_parameters
     likelihood = Collapsed(solver, mean, settings.method) if Collapsed.applies(mean) else Marginal(solver)
     target = Target.for_settings(searched_space(spec), likelihood, settings)
+    if spec.is_recursive:  # a gradient takes two passes for each parameter, and so many rows leave one hill
+        return replace(target, affords_scouts=len(solver.X) <= _SCOUTED_ROWS)
     return replace(target, roughness=_SITE_ROUGHNESS) if isinstance(solver, SiteSolver) else target
 
 
@@ -58,6 +61,8 @@ def search(
     target = target_of(spec, settings, solver)
     if not target.space.size:
         return target, [Mode(np.empty(0), float(target.values(np.empty((1, 0)))[0]), np.empty(0, dtype=bool))]
+    if starts is None and spec.is_recursive:  # the priors tell a series' terms apart, so they do not swap roles
+        starts = carried(hint or {}, target.space)
     if starts is None:
         starts = starting_points(target, spec.covariance, solver.X, solver.targets[0], settings.rng(Stream.STARTS))
         starts = np.vstack([starts, carried(hint, target.space)]) if hint else starts

@@ -1,7 +1,7 @@
 """Everything that defines one GP on one table."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,9 +22,24 @@ from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sites import Sites
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
+from howsure.gp.solvers.timeline import Split
 from howsure.inference.space import Parameter, Space, Theta, count_of, pick
 
 MEANS = ("zero", "constant", "linear")
+
+
+def _state_solver(split: Split, problem: Problem) -> Solver:
+    from howsure.gp.solvers.states import StateSolver
+
+    return StateSolver(problem, split)
+
+
+@dataclass(frozen=True)
+class Time:
+    """The input that orders the rows, along which the fit can forecast."""
+
+    name: str
+    makes_series: bool  # whether forecasts are what the fit is for, and is scored on
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,16 @@ class Spec:
     steps: tuple[Step, ...] = ()
     sites: Sites | Frozen | None = None  # what stands in for the rows' own likelihood
     site_error: float | None = None  # the sd, over the posterior, of the error that they make in its log density
+    time: Time | None = None
+
+    @property
+    def is_series(self) -> bool:
+        return self.time is not None and self.time.makes_series
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        """Whether the exact solver's work grows only linearly with the rows."""
+        return not isinstance(self.sites, Sites) and Split.of(self.covariance) is not None
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -97,6 +122,7 @@ class Spec:
             offset,
             self.mean_features(rows.X),
             mean_basis(self.mean_parameters, offset),
+            None if (split := Split.of(self.covariance)) is None else partial(_state_solver, split),
         )
 
     @cached_property
@@ -111,6 +137,12 @@ class Spec:
     @cached_property
     def marginal(self) -> Marginal:
         return Marginal(self.solver)
+
+    def on_rows(self, at: np.ndarray, theta: Theta, cores: int | None) -> "Spec":
+        """The same model and solver, given only the rows at these positions. `theta` is a typical draw."""
+        sites = self.sites and replace(self.sites, **{name: values[at] for name, values in vars(self.sites).items()})
+        fewer = replace(self, rows=self.rows[at], sites=sites, approximation=None)
+        return replace(fewer, approximation=self.approximation and self.approximation.again(fewer.exact, theta, cores))
 
     def noise(self, theta: Theta) -> np.ndarray:
         """The noise variance that all rows share, held above the solver's floor."""

@@ -27,6 +27,7 @@ class LeaveOneOut(ELPDDataLOO):
     total_rows: int  # more than the table's if that is a sample
     held_out: bool = True
     folds: int | None = None  # if the rows were held out in folds, and not one by one
+    leaves_out: str = "rows"  # or "groups"
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
@@ -97,5 +98,5 @@ class LeaveOneOut(ELPDDataLOO):
         if len(self.table) < self.total_rows:
             lines.append(f"Scored on a sample of {len(self.table):,} of {self.total_rows:,} rows.")
         if self.folds:
-            lines.append(f"The rows were held out in {self.folds} folds, each of which chose its own model.")
+            lines.append(f"The {self.leaves_out} were held out in {self.folds} folds.")
         return "\n".join([super().__str__(), *lines])

@@ -24,6 +24,7 @@ HEAVY = 25.0  # a chain would stay about this many steps at a point of this rela
 _MOST_COMPONENTS = 12  # each one adds to the cost of every proposal's density
 _SCOUTS, _MOVES = 16, 5  # 80 points a round show a missed region of a few percent
 _ROUNDS, _SHORT_ROUNDS = 12, 3  # of refitting: a proposal that twelve do not mend is left to NUTS
+_UNSCOUTED_ROUNDS = 5  # without scouts, each round reaches only a little further into the tails
 _REFIT_POINTS = 6000  # the heaviest points carry nearly all of the weight
 _CLIPPED_WEIGHTS = 15  # before any scout has walked, about this many of the largest weights are clipped
 _BRIDGE_STEPS = 20  # bridge sampling's fixed point has settled well before this
@@ -117,7 +118,9 @@ class Sampler:
             for done in range(1, rounds + 1):
                 u, values = self._evaluate(batch, advance)
                 offered = effective_size(softmax(values - self.proposal.log_density(u))) / batch
-                if done > 1:
+                if not target.affords_scouts:
+                    self.efficiency = offered
+                elif done > 1:
                     scouts = scouts or self._send_scouts()
                     found = scouts.walk(self.proposal.root_near(scouts.points), _MOVES)
                     self._keep(*found)
@@ -128,7 +131,11 @@ class Sampler:
                     self.missed = float(np.mean(recent > HEAVY))
                     self.efficiency = min(1 / np.mean(recent.clip(max=4 * HEAVY)), 1.0)
                 self.refit()
-                covered = done > 2 and self.missed == 0 and (self.efficiency > 0.25 or done > 5)
+                covered = (
+                    done > (2 if target.affords_scouts else _UNSCOUTED_ROUNDS)
+                    and self.missed == 0
+                    and (self.efficiency > 0.25 or done > 5)
+                )
                 if not settings.tune and (covered or (done > 3 and max(offered, self.efficiency) < HOPELESS)):
                     break
 

@@ -33,6 +33,7 @@ class Target:
     prior: bool = True
     jacobian: bool = True
     roughness: float = 0.0  # nats by which the gradient may misjudge the density, so that a finer climb is wasted
+    affords_scouts: bool = True
 
     @classmethod
     def for_settings(cls, space: Space, likelihood: Likelihood, settings: Settings) -> "Target":

@@ -35,13 +35,17 @@ class Problem:
     offset: float
     features: np.ndarray  # H
     mean_basis: np.ndarray  # a priori, c is about mean_basis @ (1, b) with standard normal b
+    shortcut: Callable[["Problem"], "Solver"] | None  # an exact solver that this kernel allows
 
     def __getitem__(self, positions: np.ndarray) -> "Problem":
         form = Form(*(part[positions] for part in (self.form.targets, self.form.variances, self.form.log_jacobian)))
         return replace(self, rows=self.rows[positions], form=form, features=self.features[:, positions])
 
     def solver(self) -> "Solver":
-        """The exact one."""
+        """The quickest exact one."""
+        return self.dense_solver() if self.shortcut is None else self.shortcut(self)
+
+    def dense_solver(self) -> "Solver":
         return VaryingSolver(self) if self.observation.varies else Solver(self)
 
 
@@ -111,6 +115,10 @@ class Solver:
             return (found.form.targets - pull / precision)[:, rows], variances[:, rows]
 
         return compute
+
+    def curve_drawer(self, X: np.ndarray) -> Callable[[Theta, np.ndarray, int, np.random.Generator], np.ndarray] | None:
+        """If it has its own way: from one draw, c and a count to (rows, count) joint draws of the kernel's part."""
+        return None
 
     def linked(self, A: np.ndarray, B: np.ndarray) -> np.ndarray | bool:
         """Which pairs of new rows have a posterior covariance."""

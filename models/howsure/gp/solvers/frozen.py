@@ -18,7 +18,7 @@ class Frozen:
         """The typical variance takes the place of the shared noise, by which a low-rank basis is sized."""
         typical = float(1 / np.mean(1 / self.variances))
         form = Form(self.targets - problem.offset, self.variances - typical, self.shortfalls)
-        return Solver(replace(problem, observation=Measured(typical), form=form))
+        return replace(problem, observation=Measured(typical), form=form).solver()
 
     def __str__(self) -> str:
         return "a Normal measurement of the curve in each row's place, fixed at the posterior's mode"
