@@ -18,6 +18,7 @@ LIMITS = {
     "sampled draws x parameters": 20_000_000,
     "stored draws x parameters": 500_000_000,
     "simulated values": 200_000_000,
+    "steps to forecast": 100_000,
     "points to suggest": 500,
     "characters of saved text": 2_000_000_000,
     "joint table cells": 1_000_000,

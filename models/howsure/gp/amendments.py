@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from howsure.core.outliers import far_cells
-from howsure.gp.design import NOISY_LEVELS, Design
+from howsure.gp.design import NOISY_LEVELS, Design, with_offsets
 from howsure.gp.fitting import EXACT_ROWS
 from howsure.gp.judging import Candidate
 from howsure.gp.kernels.linear import Linear
@@ -43,7 +43,7 @@ def may_be_counts(data: Training) -> bool:
     return bool(np.quantile(y, 0.1) <= _SMALL_COUNT and np.gcd.reduce(np.unique(y).clip(max=1e15).astype(int)) == 1)
 
 
-def _scales(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
+def scales(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     design = now.design
     if "observation" in left_open and design.transform == "none" and design.noisy_inputs == () and may_be_counts(data):
         yield Amendment("a model for counts", replace(design, observation="count"), 0)
@@ -54,7 +54,7 @@ def _scales(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
 
 
 def _trend(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
-    if "kernel" in left_open:
+    if "kernel" in left_open and data.inputs.own:
         yield Amendment("a linear term", replace(now.design, kernel=f"{now.design.kernel} + linear"), 0)
 
 
@@ -74,7 +74,7 @@ def _log_inputs(now: Candidate, data: Training, left_open: set[str]) -> Amendmen
         yield Amendment(f"a log scale for {', '.join(names)}", replace(now.design, log_inputs=names), 1)
 
 
-def _noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
+def noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     """With the inputs along which the held-out residuals' size changes most."""
     is_possible = len(data.rows) >= _NOISE_ROWS and len(np.unique(data.rows.y)) > 2
     if "varying_noise" not in left_open or now.design.observation == "count" or not is_possible:
@@ -82,7 +82,7 @@ def _noise(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     spec, strengths = now.spec, {}
     sizes = np.abs(now.held_out().pit(spec.rows.y) - 0.5)
     for item, place in zip(spec.inputs.items, spec.inputs.places):
-        if len(item.levels) <= NOISY_LEVELS:
+        if len(item.levels) <= NOISY_LEVELS and not item.is_group:
             features = np.c_[np.ones(len(sizes)), spec.rows.X[:, place] / item.sd]
             explained = np.var(features @ np.linalg.lstsq(features, sizes)[0]) / max(sizes.var(), 1e-300)
             strengths[item.name] = len(sizes) * explained - 2 * max(len(item.levels) - 1, 1)
@@ -103,20 +103,30 @@ def _roughness(now: Candidate, data: Training, left_open: set[str]) -> Amendment
         kinds.append(("jagged", "matern12", 1))
     for words, kind, hurdle in kinds:
         yield Amendment(f"a {words} curve ({kind})", replace(now.design, kernel=kernel.replace("rbf", kind)), hurdle)
-    if len(data.inputs.items) >= _MANY_INPUTS:
-        yield Amendment("a plane in place of the curve", replace(now.design, kernel="linear"), 0)
+    if len(data.inputs.own) >= _MANY_INPUTS:
+        yield Amendment(
+            "a plane in place of the curve", replace(now.design, kernel=with_offsets("linear", data.inputs)), 0
+        )
 
 
 def _further_terms(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
     inputs, terms = data.inputs, {}
-    if len(inputs.items) <= _FEW_INPUTS and inputs.measured:
+    if len(inputs.own) <= _FEW_INPUTS and inputs.measured:
         terms["a second length scale"] = "rbf(name='detail')"
-    if len(inputs.items) > 1 and 0 < len(inputs.measured) <= _ADDITIVE_INPUTS:
+    if len(inputs.own) > 1 and 0 < len(inputs.measured) <= _ADDITIVE_INPUTS:
         terms["a curve for each input, added up"] = "additive"
-    if pooled := [item.name for item in inputs.items if len(item.levels) >= _POOLED_LEVELS]:
+    if pooled := [item.name for item in inputs.own if len(item.levels) >= _POOLED_LEVELS]:
         terms[f"a pooled offset for each level of {', '.join(pooled)}"] = repr(Linear(*pooled, name="levels"))
     for name, term in terms.items() if "kernel" in left_open else ():
         yield Amendment(name, replace(now.design, kernel=f"{now.design.kernel} + {term}"), 2)
+
+
+def _by_group(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
+    if "kernel" in left_open and data.inputs.group is not None and data.inputs.own:
+        slopes, curves = "linear(name='own') * group(name='slopes')", "matern32(name='each') * group(name='curve')"
+        terms = {"slopes for each group": (slopes, 0), "a curve for each group": (curves, 2)}
+        for name, (term, hurdle) in terms.items():
+            yield Amendment(name, replace(now.design, kernel=f"{now.design.kernel} + {term}"), hurdle)
 
 
 def tails(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
@@ -128,4 +138,4 @@ def tails(now: Candidate, data: Training, left_open: set[str]) -> Amendments:
 type Rung = Callable[[Candidate, Training, set[str]], Amendments]
 
 # Of one rung's amendments, at most one is kept. `tails` comes after them all.
-LADDER: list[Rung] = [_scales, _trend, _roughness, _log_inputs, _noise, _further_terms]
+LADDER: list[Rung] = [scales, _trend, _roughness, _log_inputs, noise, _further_terms, _by_group]

@@ -9,21 +9,24 @@ import numpy as np
 
 from howsure.core.errors import InputError, require_choice
 from howsure.core.names import column_name
+from howsure.gp.calendar import find_axis
 from howsure.gp.covariance import Covariance
 from howsure.gp.defaults import resolve_parameters
 from howsure.gp.gaps import with_gaps_filled
+from howsure.gp.inputs import Inputs
 from howsure.gp.kernels.parsing import parse
+from howsure.gp.kernels.series import Fading
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.observations.count import Count, are_counts
 from howsure.gp.observations.noise_shape import noise_terms
 from howsure.gp.observations.normal import Normal
 from howsure.gp.observations.transforms import TRANSFORMS
-from howsure.gp.spec import MEANS, Spec
+from howsure.gp.spec import MEANS, Spec, Time
 from howsure.gp.training import Training
 
 AUTO = "auto"
 _CHOSEN = ("kernel", "observation", "transform", "varying_noise", "log_inputs", "fill_gaps")  # if they are AUTO
-_MODEL_OPTIONS = {*_CHOSEN, "mean", "textbook", "bounds", "priors"}
+_MODEL_OPTIONS = {*_CHOSEN, "mean", "textbook", "bounds", "priors", "group"}
 NOISY_LEVELS = 12  # an input with more levels than this gets no noise of its own for each
 
 
@@ -39,13 +42,14 @@ class Design:
     noisy_inputs: tuple[str, ...] | None = ()  # those that the noise varies with; None for all
     log_inputs: tuple[str, ...] = ()
     fills_gaps: bool = False
+    time: Time | None = None
 
     @classmethod
     def of(cls, spec: Spec) -> "Design":
         """The same model, for other rows."""
         own, inputs = spec.observation, spec.inputs
         logged = tuple(item.name for item in inputs.items if item.is_log)
-        design = cls(spec.kernel, spec.mean, own.name, log_inputs=logged, fills_gaps=spec.fills_gaps)
+        design = cls(spec.kernel, spec.mean, own.name, log_inputs=logged, fills_gaps=spec.fills_gaps, time=spec.time)
         if not isinstance(own, Normal):
             return design
         columns = {term.column for term in own.noise_terms}
@@ -58,6 +62,15 @@ class Design:
         bounds, margins = (kept.low, kept.high), (kept.below, kept.above)
         return replace(design, transform=kept.name, bounds=bounds, margins=margins, power=own.fixed_power)
 
+    def on(self, data: Training) -> "Design":
+        """With what the table itself says: that it has groups, and which input orders its rows."""
+        design = replace(self, kernel=with_offsets(self.kernel, data.inputs))
+        if self.time is not None or (axis := find_axis(data.inputs, data.rows.X)) is None:
+            return design
+        is_stated = any(isinstance(leaf, Fading) for leaf in parse(self.kernel).leaves())
+        is_all = len(data.inputs.own) == 1 and axis.makes_series(data.inputs, data.rows.X)
+        return replace(design, time=Time(axis.item.name, is_stated or (axis.is_time and is_all)))
+
     def spec(self, data: Training, priors: Mapping[str, Any] | None, keep_priors: bool) -> Spec:
         logged = {column_name(name, data.table.names) for name in self.log_inputs}
         inputs, X = data.inputs.on_log_scale(data.rows.X, logged)
@@ -68,7 +81,7 @@ class Design:
         if isinstance(observation, Normal):
             kind = TRANSFORMS.get(self.transform)
             transform = kind.of(rows.y, self.bounds, self.margins, data.table.target) if kind else None
-            able = [item.name for item in inputs.items if len(item.levels) <= NOISY_LEVELS]
+            able = [item.name for item in inputs.items if len(item.levels) <= NOISY_LEVELS and not item.is_group]
             noisy = able if self.noisy_inputs is None else list(self.noisy_inputs)
             observation = type(observation)(transform, noise_terms(inputs, rows.X, noisy), self.power, gaps)
         elif isinstance(observation, Count):
@@ -78,7 +91,17 @@ class Design:
         parameters = resolve_parameters(covariance, inputs, observation, rows, self.mean, priors, keep_priors)
         if np.ptp(rows.y) == 0 and any(p.name.startswith("noise") and p.free.any() for p in parameters):
             raise _flat_target(data)
-        return Spec(inputs, self.kernel, self.mean, observation, rows, data.skipped, parameters, self.fills_gaps)
+        time = self.time if self.time and self.time.name in inputs.names else None
+        return Spec(
+            inputs, self.kernel, self.mean, observation, rows, data.skipped, parameters, self.fills_gaps, time=time
+        )
+
+
+def with_offsets(kernel: str, inputs: Inputs) -> str:
+    """Groups get an offset each, unless the kernel has its own terms for them."""
+    if inputs.group is None or any(leaf.takes_groups for leaf in parse(kernel).leaves()):
+        return kernel
+    return f"{kernel} + group" if inputs.own else "group"
 
 
 def _flat_target(data: Training) -> InputError:

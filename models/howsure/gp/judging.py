@@ -1,8 +1,10 @@
 """Score a design by Laplace's approximation to its log evidence, which charges for every added parameter."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from howsure.core.arithmetic import some_positions
 from howsure.core.settings import Settings
@@ -20,6 +22,7 @@ from howsure.inference.space import Theta
 
 MOST_ROWS = 400  # that the choice is made on
 _SEARCHED_ROWS, _MOST_WILD, _WILD = 50_000, 3, 1e-10  # a row this far in a tail is not there by chance
+_ROWS_A_GROUP = 10
 _SHORTER = -1.5  # prior sds
 
 
@@ -34,14 +37,25 @@ class Candidate:
         return held_out(Predictor(self.spec, self.mode, 1), np.arange(len(self.spec.rows)))
 
 
+def _evenly(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.unique(((np.arange(most) + 0.5) * len(values) / most).astype(int))]
+
+
 class Judge:
     """Fits designs to the same rows. Neither the table's order nor the seed can change a score."""
 
-    def __init__(self, data: Training, cores: int | None, is_whole: bool) -> None:
+    def __init__(self, data: Training, cores: int | None, is_whole: bool, positions: np.ndarray | None = None) -> None:
         """`is_whole` scores a continuous model by its chance of rounding to each target, as a count model is scored."""
         self.table, self.is_whole, self.settings = data, is_whole, Settings(cores=cores, progressbar=False)
         self._order = np.lexsort((*data.rows.X.T, data.rows.y))
-        self._take(self._order[np.unique(((np.arange(MOST_ROWS) + 0.5) * len(data.rows) / MOST_ROWS).astype(int))])
+        self._take(_evenly(self._of_some_groups(), MOST_ROWS) if positions is None else positions)
+
+    def _of_some_groups(self) -> np.ndarray:
+        """Few enough groups that each keeps some rows: one row alone cannot tell its group from the noise."""
+        groups = self.table.inputs.groups_of(self.table.rows.X)[self._order]
+        found = pd.unique(groups)
+        each = min(len(groups) / len(found), _ROWS_A_GROUP)
+        return self._order[np.isin(groups, _evenly(found, math.ceil(MOST_ROWS / each)))]
 
     def _take(self, positions: np.ndarray) -> None:
         self._positions, self.data = positions, replace(self.table, rows=self.table.rows[positions])
@@ -86,8 +100,10 @@ def _starts(spec: Spec, near: Candidate) -> np.ndarray:
     """The neighbour's mode as far as it applies, and the same with any length scale that is new shorter."""
     old, new, space = near.spec.covariance.factors[0], spec.covariance.factors[0], searched_space(spec)
     known = dict(near.mode)
+    if spec.is_recursive:
+        return carried(known, space)
     known[spec.covariance.amplitudes[0]] = known[near.spec.covariance.amplitudes[0]]
-    if new.leaf.fades and old.leaf.fades:
+    if new.leaf.fades and old.leaf.fades and new.columns == old.columns:
         stretch = [spec.inputs.items[j].sd / near.spec.inputs.items[j].sd for j in new.columns]
         known[new.prefix + "lengthscale"] = known[old.prefix + "lengthscale"] * stretch
     start = carried(known, space)
