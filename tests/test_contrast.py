@@ -104,9 +104,9 @@ def test_contrast_is_plain_refitting(wave):
 
 
 def test_folds_split_counts():
-    from howsure.reporting.contrast import _split
+    from howsure.core.splits import by_rows
 
     weights = np.array([7, 1, 0.5, 100])
-    parts = np.array(_split(weights, np.array([0, 0, 1, 1]), 5, np.random.default_rng(0)))
+    parts = np.array(by_rows(weights, np.array([0, 0, 1, 1]), 5, np.random.default_rng(0)).parts)[:, 1]
     np.testing.assert_allclose(parts.sum(axis=0), weights)
     assert set(parts[:, 0]) == {1, 2} and set(parts[:, 3]) == {20}

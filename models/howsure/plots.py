@@ -4,6 +4,7 @@ from howsure.figures.posterior import histograms, intervals, prior_posterior, ra
 from howsure.figures.replication import replicates
 from howsure.figures.style import CLASS_COLOURS, COLOURS, finish, label, new_figure
 from howsure.gp.plots import components, curve, loo_pit, maps, prior_curves, residuals, slices
+from howsure.gp.series.plots import forecast
 from howsure.naive_bayes.plots import calibration, confusion, dependence, explanation, feature_densities, probabilities
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "explanation",
     "feature_densities",
     "finish",
+    "forecast",
     "histograms",
     "intervals",
     "label",

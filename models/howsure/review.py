@@ -1,21 +1,27 @@
 """What a model supplies so that it can be reported on and contrasted, with no switch on its type."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
-from howsure.core.arithmetic import some_positions
+from howsure.core.arithmetic import ranks_within, some_positions
 from howsure.core.errors import InputError
 from howsure.core.finding import Check
 from howsure.core.predictive import Predictive
+from howsure.core.splits import LEAST_GROUPS, Splits, by_groups, by_rows
 from howsure.core.streams import Stream
 from howsure.fit import Fit
+from howsure.tables import frames
 
 BAYES, POINTS = "full Bayes", ("MAP", "MLE")
+_FOLD_CHAINS, _FOLD_DRAWS = 2, 500  # enough for a mean, which a score is; fitting the proposal costs more
+_SAMPLED_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,11 @@ class Review[F: Fit](ABC):
         """A sentence, if a refit keeps something that was learned from all the rows."""
         return ""
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The model's own entries of summary.json."""
+        return {}
+
     def by_method(self, label: str) -> F:
         """The same model by full Bayes, MAP or MLE."""
         fit = self.fit
@@ -97,6 +108,51 @@ class Review[F: Fit](ABC):
 
     @abstractmethod
     def refit(self, cases: Cases, **changes: Any) -> F: ...
+
+    def fold_fit(self, cases: Cases, kept: np.ndarray, method: str) -> F:
+        """A short refit to these weights of the rows. Checks that split the rows alike share it."""
+
+        def make() -> F:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return self.refit(training, method=method, chains=_FOLD_CHAINS, draws=_FOLD_DRAWS, progressbar=False)
+
+        training = replace(cases, weights=kept)[kept > 1e-12]
+        key = hash((training.X.index.to_numpy().tobytes(), training.weights.tobytes()))
+        return self.fit._cached(f"fold {key} by {method}", make)
+
+    @property
+    @abstractmethod
+    def group(self) -> str | None:
+        """The column that the user named as the groups'."""
+
+    def group_splits(self, cases: Cases, name: str, folds: int) -> Splits:
+        """A row whose group is empty is a group by itself."""
+        codes, levels = frames.factorize(cases.X[name])
+        labels = np.where(codes < 0, np.arange(len(codes)).astype(str), np.array([f"={x}" for x in levels])[codes])
+        return by_groups(cases.weights, self.strata(self.outcomes(cases.y)), folds, pd.Series(labels, name=name))
+
+    @property
+    def leaves_out_groups(self) -> bool:
+        return self.group is not None and self.held_cases().X[self.group].nunique() >= LEAST_GROUPS
+
+    def splits(self, cases: Cases, folds: int, rng: np.random.Generator) -> Splits:
+        """As the fit will be used."""
+        if self.leaves_out_groups:
+            return self.group_splits(cases, str(self.group), folds)
+        return by_rows(cases.weights, self.strata(self.outcomes(cases.y)), folds, rng)
+
+    def scored_cases(self, cases: Cases, most: int | None, rng: np.random.Generator, group: str | None = None) -> Cases:
+        """A sample to cross-validate on. With groups, it has some rows each of some of them."""
+        keys = rng.random(len(cases))
+        if (group := group or self.group) is not None and most is not None:
+            codes = frames.factorize(cases.X[group])[0] + 1
+            is_surplus = ranks_within(codes, keys) >= max(most // _SAMPLED_GROUPS, most / len(np.unique(codes)))
+            keys = rng.random(codes.max() + 1)[codes] + is_surplus
+        return cases[np.sort(np.argsort(keys, kind="stable")[:most])]
+
+    @abstractmethod
+    def score_words(self, scores: Mapping[str, float]) -> str:
+        """The most familiar of the scores, beside that of ignoring the inputs."""
 
     @abstractmethod
     def outcomes(self, y: pd.Series) -> np.ndarray:

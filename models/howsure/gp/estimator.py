@@ -10,8 +10,9 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from howsure.core.draws import Draws
-from howsure.core.errors import InputError, require_choice
+from howsure.core.errors import InputError, listed, require_choice
 from howsure.core.limits import check_limit
+from howsure.core.names import find_name
 from howsure.core.predictive import Predictive
 from howsure.core.priors import describe
 from howsure.core.settings import as_count, as_seed
@@ -32,8 +33,10 @@ from howsure.gp.model_data import rows_data
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
+from howsure.gp.series.future import next_rows
 from howsure.gp.spec import Spec
 from howsure.gp.training import KNOWN_NOISE, Columns, known_variance, prepare
+from howsure.gp.validation import leave_groups_out
 from howsure.inference.model_data import Arrays, ModelData
 from howsure.inference.pieces import Piece
 from howsure.inference.space import as_theta, log_prior
@@ -75,6 +78,9 @@ class GaussianProcess(RegressorMixin, Fit):
         The inputs that the kernel sees on a log scale. With a named kernel, "auto" means none.
     fill_gaps : bool or "auto", default "auto"
         Whether a row with an empty input is trained on and predicted. It is, except in a textbook model.
+    group : str or int, optional
+        The column that says which rows belong together, such as a subject or one of several series. The groups share
+        a curve, and each may depart from it. Held-out scores then leave out whole groups.
     known_noise : str or int, optional
         The column of X that holds each row's known noise sd.
     categorical : list of str or int, optional
@@ -130,6 +136,7 @@ class GaussianProcess(RegressorMixin, Fit):
         varying_noise: bool | str = "auto",
         log_inputs: Sequence[str | int] | str = "auto",
         fill_gaps: bool | str = "auto",
+        group: str | int | None = None,
         known_noise: str | int | None = None,
         categorical: Sequence[str | int] | None = None,
         time_unit: str = "year",
@@ -147,7 +154,7 @@ class GaussianProcess(RegressorMixin, Fit):
     ) -> None:
         self.kernel, self.mean, self.approximation, self.observation = kernel, mean, approximation, observation
         self.textbook, self.transform, self.bounds, self.varying_noise = textbook, transform, bounds, varying_noise
-        self.log_inputs, self.fill_gaps = log_inputs, fill_gaps
+        self.log_inputs, self.fill_gaps, self.group = log_inputs, fill_gaps, group
         self.known_noise, self.categorical, self.time_unit = known_noise, categorical, time_unit
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
@@ -212,9 +219,17 @@ class GaussianProcess(RegressorMixin, Fit):
         require_choice("time unit", self.time_unit, DAYS)
         frame, target = split_target(X, y)
         columns = Columns(
-            parse(design.kernel), design.mean, self.known_noise, self.categorical, self.time_unit, design.fills_gaps
+            parse(design.kernel),
+            design.mean,
+            self.known_noise,
+            self.categorical,
+            self.time_unit,
+            design.fills_gaps,
+            self.group,
+            bool(left_open),
         )
         data = prepare(describe_table(X, frame, target), frame, target, columns)
+        design = design.on(data)
         choice = choose(data, design, left_open, self.approximation, settings)
         spec = replace(choice.design.spec(data, self.priors, settings.method != "mle"), steps=choice.steps)
         self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings, choice.mode))
@@ -283,6 +298,9 @@ class GaussianProcess(RegressorMixin, Fit):
         """The aligned table and its rows. `absent_noise` is the known variance of a row that gives none."""
         self._require_fit()
         noise_name = next((name for name, kind in self.table_.kinds.items() if kind == KNOWN_NOISE), None)
+        if (group := self.spec_.inputs.group) is not None and frames.has_names(X):
+            X, name = frames.as_frame(X), self.spec_.inputs.names[group]
+            X = X if find_name(name, list(X.columns)) else X.assign(**{name: np.nan})
         frame = self._align(X, self.spec_.inputs.names, noise_name)
         known = known_variance(frame, noise_name) if noise_name in frame else np.full(len(frame), np.nan)
         rows = Rows.new(self.spec_.inputs.encode(frame), np.nan_to_num(known, nan=absent_noise))
@@ -365,14 +383,43 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.predict_table({"x": 9})["note"].item()
         'extrapolation: x is above the training range'
         """
+        return self._table(X)
+
+    def _table(self, X: Any, ahead: str | None = None) -> pd.DataFrame:
         frame, rows = self._rows(X)
         columns = self._predictor().table(rows, self.settings_.tails)
-        notes, bare = self.spec_.inputs.notes(rows.X, frame, self.spec_.fills_gaps), rows.known == 0
+        notes, bare = self.spec_.inputs.notes(rows.X, frame, self.spec_.fills_gaps, ahead), rows.known == 0
         if self.spec_.rows.known.any():
             notes[bare] = [f"{note}; obs has no known noise added".lstrip("; ") for note in notes[bare]]
         return pd.DataFrame(
             {name: columns[name] for name in COLUMNS} | {"note": pd.array(notes, dtype="str")}, frame.index
         )
+
+    def forecast(self, n: int) -> pd.DataFrame:
+        """`predict_table` for the next steps of the series' own calendar, for each group if there are several.
+
+        Parameters
+        ----------
+        n : int
+            The number of steps. Any other input is guessed; to give its values, use `predict_table`.
+
+        Returns
+        -------
+        DataFrame
+            The group and the time, and then the columns of `predict_table`.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> sales = {"year": list(range(2001, 2013)), "y": [3, 5, 4, 7, 8, 7, 10, 12, 11, 14, 15, 17.5]}
+        >>> GaussianProcess(random_state=0).fit(sales, "y").forecast(2)["year"].tolist()
+        [2013.0, 2014.0]
+        """
+        self._require_fit()
+        rows = next_rows(self.spec_, as_count(n, "n"))
+        if (others := [name for name in self.spec_.inputs.names if name not in rows]) and not self.spec_.fills_gaps:
+            raise InputError(f"The next steps need values of {listed(others)}. Give the rows to predict.")
+        return pd.concat([rows, self._table(rows.reindex(columns=self.spec_.inputs.names), rows.columns[-1])], axis=1)
 
     def variance_parts(self, X: Any) -> pd.DataFrame:
         """A new observation's variance in three parts.
@@ -420,12 +467,13 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> list(fit.components({"x": 2}))
         ['rbf', 'linear']
         """
-        (frame, rows), predictor = self._rows(X), self._predictor(_COMPONENT_DRAWS)
-        shown = ["mean", "curve_sd", "curve_lower", "curve_upper"]
-        return {
-            name: pd.DataFrame(predictor.table(rows, self.settings_.tails, [t]), frame.index)[shown]
-            for t, name in enumerate(self.spec_.covariance.term_names)
-        }
+        self._require_fit()
+        return {name: self._component(X, t) for t, name in enumerate(self.spec_.covariance.term_names)}
+
+    def _component(self, X: Any, term: int) -> pd.DataFrame:
+        (frame, rows), draws = self._rows(X), min(_COMPONENT_DRAWS, prediction_draws(self.spec_))
+        columns = self._predictor(draws).table(rows, self.settings_.tails, [term])
+        return pd.DataFrame(columns, frame.index)[["mean", "curve_sd", "curve_lower", "curve_upper"]]
 
     def log_predictive(self, X: Any, y: Any) -> np.ndarray:
         """log p(y | x, training data) for each row.
@@ -575,8 +623,15 @@ class GaussianProcess(RegressorMixin, Fit):
         chains, draws = self.draws_.shape
         return self._log_densities(self.draws_.subset(chains * draws))[1].reshape(chains, draws)
 
-    def loo(self) -> "LeaveOneOut":
+    def loo(self, *, groups: bool = True) -> "LeaveOneOut":
         """Leave-one-out, with one term per row, as ``az.compare`` takes it.
+
+        In a series it measures how well a gap is filled, and not a forecast. `report` scores those.
+
+        Parameters
+        ----------
+        groups : bool, default True
+            With `group`, whether to hold out whole groups, in five folds. False scores new rows of known groups.
 
         Returns
         -------
@@ -591,6 +646,8 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> list(fit.loo().scores)
         ['rmse', 'coverage', 'log_density']
         """
+        if groups and self._review.leaves_out_groups:
+            return self._cached("group loo", lambda: leave_groups_out(self))
         return self._cached("loo", lambda: self._conditionals().result(self.settings_.ci_prob, len(self.spec_.rows)))
 
     def refit(self, X: Any, y: Any, **changes: Any) -> Self:

@@ -11,6 +11,7 @@ from howsure.core.errors import InputError
 from howsure.core.names import column_name
 from howsure.core.streams import Stream
 from howsure.figures.style import COLOURS, INK, finish, label, new_figure
+from howsure.gp.kernels.series import Season
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
 
 _POINTS = 1500  # more would only blacken the picture
+_SHOWN_PERIODS = 12
 
 
 def _data(fit: "GaussianProcess") -> tuple[pd.DataFrame, np.ndarray]:
@@ -27,7 +29,7 @@ def _data(fit: "GaussianProcess") -> tuple[pd.DataFrame, np.ndarray]:
     return spec.inputs.decode(rows.X), rows.y
 
 
-def _typical(fit: "GaussianProcess", rows: int) -> np.ndarray:
+def typical_rows(fit: "GaussianProcess", rows: int) -> np.ndarray:
     """Encoded rows with each input at its median or commonest level."""
     spec = fit.spec_
     X = spec.rows.X[:: len(spec.rows) // 20_000 + 1]
@@ -38,15 +40,17 @@ def _typical(fit: "GaussianProcess", rows: int) -> np.ndarray:
     return np.tile(row, (rows, 1))
 
 
-def _line(fit: "GaussianProcess", name: str, points: int, margin: float = 0.0) -> pd.DataFrame:
-    """Typical rows that run along one input."""
+def _line(
+    fit: "GaussianProcess", name: str, points: int, margin: float = 0.0, reach: float | None = None
+) -> pd.DataFrame:
+    """Typical rows that run along one input, or along its last `reach`."""
     inputs = fit.spec_.inputs
     item, place = inputs.items[j := inputs.names.index(name)], inputs.places[j]
-    reach = margin * item.extent
-    values = np.linspace(item.low - reach, item.high + reach, points)[:, None]
+    start = item.low - margin * item.extent if reach is None else item.high - reach
+    values = np.linspace(start, item.high + margin * item.extent, points)[:, None]
     if item.kind == "categorical":
         values = item.indicators(np.arange(min(len(item.levels), 12)))
-    X = _typical(fit, len(values))
+    X = typical_rows(fit, len(values))
     X[:, place] = values
     return inputs.decode(X)
 
@@ -68,7 +72,7 @@ def _name_axis(axis: Any, values: pd.Series, side: str = "xaxis") -> None:
         ruler.set_major_formatter(ConciseDateFormatter(locator))
 
 
-def _bands(axis: Any, fit: "GaussianProcess", x: pd.Series, table: pd.DataFrame) -> None:
+def draw_bands(axis: Any, fit: "GaussianProcess", x: pd.Series, table: pd.DataFrame) -> None:
     method, level = fit.settings_.label, f"{fit.settings_.ci_prob:.0%}"
     colour, is_level = COLOURS[method], x.dtype.kind not in "fiM"
     at = np.arange(len(x)) if is_level else x
@@ -97,7 +101,7 @@ def _bands(axis: Any, fit: "GaussianProcess", x: pd.Series, table: pd.DataFrame)
 
 
 def _along(axis: Any, fit: "GaussianProcess", line: pd.DataFrame, name: str, beside: "GaussianProcess | None") -> None:
-    _bands(axis, fit, line[name], fit.predict_table(line))
+    draw_bands(axis, fit, line[name], fit.predict_table(line))
     if beside is not None and line[name].dtype.kind in "fiM":
         other, method = beside.predict_table(line), beside.settings_.label
         axis.plot(line[name], other["mean"], "--", color=COLOURS[method], lw=1.3, label=method)
@@ -168,17 +172,16 @@ def maps(fit: "GaussianProcess") -> "Figure":
 
 
 def components(fit: "GaussianProcess", X: Any = None) -> "Figure":
-    """Each term of the kernel's sum, along the first input that the term uses."""
-    covariance, names = fit.spec_.covariance, fit.spec_.inputs.names
-    figure, axes = new_figure(min(len(covariance.terms), 8), 1, 1.7)
-    found: dict[str, tuple[pd.DataFrame, dict[str, pd.DataFrame]]] = {}
-    for axis, term, title in zip(axes, covariance.terms, covariance.term_names):
-        name = names[covariance.factors[term[0]].columns[0]]
-        if name not in found:
-            line = _line(fit, name, 500) if X is None else fit._align(X, names)
-            found[name] = line, fit.components(line)
-        _bands(axis, fit, found[name][0][name], found[name][1][title])
-        axis.set_title(title, fontsize=10, loc="left")
+    """Each term of the kernel's sum, along the first input that the term uses. A season shows its last periods."""
+    covariance, inputs = fit.spec_.covariance, fit.spec_.inputs
+    figure, axes = new_figure(min(len(covariance.terms), 8), 1, 1.5)
+    for t, (axis, term) in enumerate(zip(axes, covariance.terms)):
+        factor = covariance.factors[term[0]]
+        item = inputs.items[factor.columns[0]]
+        reach = min(item.extent, _SHOWN_PERIODS * factor.leaf.period) if isinstance(factor.leaf, Season) else None
+        line = _line(fit, item.name, 400, reach=reach) if X is None else fit._align(X, inputs.names)
+        draw_bands(axis, fit, line[item.name], fit._component(line, t))
+        axis.set_title(covariance.term_names[t], fontsize=10, loc="left")
     return finish(figure)
 
 

@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 
 from howsure.core.predictive import Predictive
+from howsure.core.splits import Splits, by_origin
+from howsure.core.wording import number
 from howsure.gp.checks import CHECKS
+from howsure.gp.series.backtest import Backtest, horizon
+from howsure.gp.series.future import axis_of
 from howsure.review import BAYES, POINTS, Cases, Review
 from howsure.tables import frames
 
@@ -17,13 +21,55 @@ if TYPE_CHECKING:
 
 
 class RegressionReview(Review["GaussianProcess"]):
-    title, checks, contrast_rows = "Gaussian process", CHECKS, 500
+    title, checks = "Gaussian process", CHECKS
     why_rows_are_lost = "an empty target or empty inputs"
     ways_to_include = {
         "looks like a row id": "--categorical NAME, or name it in --kernel",
         "looks like free text": "--categorical NAME",
     }
     side_by_side_note = "Means, with the interval and the sds of a new observation."
+
+    @property
+    def contrast_rows(self) -> int:
+        return 2000 if self.fit.spec_.is_recursive and not self.fit.spec_.observation.has_sites else 500
+
+    @property
+    def group(self) -> str | None:
+        inputs = self.fit.spec_.inputs
+        return None if inputs.group is None else inputs.names[inputs.group]
+
+    def _times(self, cases: Cases) -> np.ndarray:
+        item = axis_of(self.fit.spec_).item
+        return item.encode(cases.X[item.name])[:, 0]
+
+    def splits(self, cases: Cases, folds: int, rng: np.random.Generator) -> Splits:
+        if not self.fit.spec_.is_series:
+            return super().splits(cases, folds, rng)
+        times = self._times(cases)
+        return by_origin(times, min(horizon(self.fit.spec_), max(len(np.unique(times)) // 5, 1)), folds)
+
+    def scored_cases(self, cases: Cases, most: int | None, rng: np.random.Generator, group: str | None = None) -> Cases:
+        """Of several series, a few whole ones; and of those, the latest rows."""
+        if not self.fit.spec_.is_series or group is not None or most is None:
+            return super().scored_cases(cases, most, rng, group)
+        if self.group is not None:
+            codes = frames.factorize(cases.X[self.group])[0]
+            cases = cases[rng.permutation(codes.max() + 1)[codes] < max(2, most / np.bincount(codes).mean())]
+        return cases[np.sort(np.argsort(self._times(cases), kind="stable")[-most:])]
+
+    @cached_property
+    def backtest(self) -> Backtest:
+        return Backtest.of(self.fit)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        if "backtest" not in vars(self):
+            return {}
+        return {"forecasts": self.backtest.scores | {"by_horizon": self.backtest.by_horizon().to_dict("index")}}
+
+    def score_words(self, scores: Mapping[str, float]) -> str:
+        baseline = number(float(self.fit.spec_.rows.y.std(ddof=1)))
+        return f"an RMSE of {number(scores['rmse'])}, against {baseline} for always predicting the mean"
 
     @property
     def affordable_draws(self) -> int:

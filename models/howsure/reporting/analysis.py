@@ -11,7 +11,7 @@ from howsure.core.parallel import progress
 from howsure.core.wording import count
 from howsure.fit import Fit, split_target
 from howsure.inference.posterior import Posterior
-from howsure.reporting import contrast_checks, data_checks, posterior_checks, trace_checks
+from howsure.reporting import contrast_checks, data_checks, group_checks, posterior_checks, trace_checks
 from howsure.reporting.other_rows import other_rows
 from howsure.reporting.page import Report
 from howsure.reporting.trace import Trace, is_tree
@@ -71,7 +71,8 @@ def report(
         raise InputError(f"report takes a howsure fit or an ArviZ DataTree, not a {type(fit).__name__}.")
     review, table = fit._review, fit.table_
     provenance = data_checks.provenance(fit, command)
-    checks: list[Check] = [*data_checks.CHECKS, *posterior_checks.CHECKS, *review.checks, *contrast_checks.CHECKS]
+    checks: list[Check] = [*data_checks.CHECKS, *posterior_checks.CHECKS, *review.checks]
+    checks += [*group_checks.CHECKS, *contrast_checks.CHECKS]
     if X is not None and y is not None:
         frame, target = split_target(X, y)
         checks.append(Check(Section.HELD_OUT, "other rows", lambda fit: other_rows(fit, frame, target)))
@@ -126,8 +127,10 @@ def _posterior_facts(posterior: Posterior) -> dict[str, Any]:
 def _held_out_facts(fit: Fit) -> dict[str, Any]:
     """Of the results that the checks have made."""
     facts: dict[str, Any] = {}
-    if loo := fit._cache.get("loo"):
-        facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out} | loo.scores
+    if loo := fit._cache.get("group loo") or fit._cache.get("loo"):
+        facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out, "leaves_out": loo.leaves_out}
+        facts["loo"] |= loo.scores
+    facts |= fit._review.facts
     if contrast := contrast_checks.made_contrast(fit):
         facts["contrast"] = {
             "scores": contrast.scores.to_dict("index"),

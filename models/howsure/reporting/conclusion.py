@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from howsure.core.wording import count, number
 
@@ -15,11 +16,6 @@ _COLLAPSE = 0.1  # per row, from such rows alone
 _CAP = 1.0  # on each row's gap, in the second look that no single row can decide
 
 
-def _mean_and_se(gaps: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    mean = np.average(gaps, weights=weights)
-    return mean, np.sqrt(np.average((gaps - mean) ** 2, weights=weights) / max(weights.sum() - 1, len(weights) - 1))
-
-
 @dataclass
 class Gap:
     """Full Bayes' log score minus a point estimate's, on the rows where both are finite."""
@@ -27,14 +23,25 @@ class Gap:
     gaps: np.ndarray
     weights: np.ndarray
     infinite_rows: float
+    clusters: np.ndarray | None = None  # rows of one group or one forecast err together
 
     @classmethod
-    def of(cls, ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray) -> "Gap":
+    def of(cls, ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None = None) -> "Gap":
         finite = np.isfinite(ours) & np.isfinite(theirs)
-        return cls(ours[finite] - theirs[finite], weights[finite], float(weights[np.isinf(theirs)].sum()))
+        own = None if clusters is None else pd.factorize(clusters[finite])[0]
+        return cls(ours[finite] - theirs[finite], weights[finite], float(weights[np.isinf(theirs)].sum()), own)
+
+    def _mean_and_se(self, gaps: np.ndarray) -> tuple[float, float]:
+        weights = self.weights
+        mean = np.average(gaps, weights=weights)
+        variance = np.average((gaps - mean) ** 2, weights=weights) / max(weights.sum() - 1, len(weights) - 1)
+        if self.clusters is not None and (count := self.clusters.max() + 1) > 1:
+            sums = np.bincount(self.clusters, (gaps - mean) * weights) / weights.sum()
+            variance = max(variance, sums @ sums * count / (count - 1))
+        return mean, np.sqrt(variance)
 
     def figures(self) -> dict[str, float]:
-        mean, se = _mean_and_se(self.gaps, self.weights) if len(self.gaps) > 1 else (np.nan, np.nan)
+        mean, se = self._mean_and_se(self.gaps) if len(self.gaps) > 1 else (np.nan, np.nan)
         return {"difference": mean, "se": se, "infinite_rows": self.infinite_rows}
 
     def reading(self, name: str) -> tuple[str, str]:
@@ -46,7 +53,7 @@ class Gap:
             )
         if len(self.gaps) < 2:
             return "unknown", f"Too few rows could be scored to compare full Bayes with {name}."
-        mean, se = _mean_and_se(self.gaps, self.weights)
+        mean, se = self._mean_and_se(self.gaps)
         outcome, winner, loser = ("better", "full Bayes", name) if mean > 0 else ("worse", name, "full Bayes")
         leads = np.sign(mean) * self.gaps
         # One catastrophic row raises the standard error as much as the mean, so it must be looked for by itself.
@@ -57,7 +64,7 @@ class Gap:
                 f"did, and trails by {number(abs(mean))} in log score per row."
             )
         size = " \u00b1 ".join(number(value, max(se * 3, 0.01)) for value in (abs(mean), se))
-        capped, capped_se = _mean_and_se(leads.clip(-_CAP, _CAP), self.weights)
+        capped, capped_se = self._mean_and_se(leads.clip(-_CAP, _CAP))
         if abs(mean) > _NEGLIGIBLE and (abs(mean) > 2 * se or capped > max(2 * capped_se, _NEGLIGIBLE)):
             return outcome, f"{_capital(winner)} predicts better than {loser}, by {size} in log score per row."
         if (bound := abs(mean) + 2 * se) < _AS_GOOD:

@@ -1,7 +1,7 @@
 """MLE, MAP and full Bayes for the same model, scored on the same held-out rows."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from howsure.inference.convergence import ESS, R_HAT
 from howsure.reporting.conclusion import Gap, conclude
 from howsure.review import BAYES, POINTS, Cases
 
-FOLD_CHAINS, FOLD_DRAWS = 2, 500  # enough for a mean, which a score is; fitting the proposal costs more
 _RERUN_ROWS = 100  # up to this many rows, a fold whose short chains fail is cheap to run again at full length
 _COMPARED_ROWS = 1000
 
@@ -77,6 +76,8 @@ def contrast(
 ) -> Contrast:
     """Fit one model by MLE, MAP and full Bayes, and cross-validate each with everything refitted in every fold.
 
+    A series is split by rolling origin, and a model with `group` by whole groups.
+
     Parameters
     ----------
     estimator : NaiveBayes or GaussianProcess
@@ -90,7 +91,7 @@ def contrast(
     folds : int, default 5
         The number of folds.
     most_rows : int, optional
-        Cross-validate on a seeded sample of this many rows.
+        Cross-validate on a seeded sample of this many rows, or on the latest of a series.
     n_jobs : int, optional
         Folds to run at once. They go through joblib, so its backends can spread them.
 
@@ -128,14 +129,15 @@ def contrast_of(
         raise InputError(f"folds must be at least 2, not {folds}.")
     review, rng = fit._review, fit.settings_.rng(Stream.CONTRAST)
     fits = {name: review.by_method(name) for name in (BAYES, *POINTS)}
-    scored = cases[np.sort(rng.permutation(len(cases))[:most_rows])]
+    scored = review.scored_cases(cases, most_rows, rng)
     outcomes = review.outcomes(scored.y)
-    held = _split(scored.weights, review.strata(outcomes), folds, rng)
+    splits = review.splits(scored, folds, rng)
+    held = [part for _, part in splits.parts]
     methods = {name: each.settings_.method for name, each in fits.items()}
     results = []
     with progress("Cross-validating", len(held), fit.settings_.progressbar) as advance:
         for result in Parallel(n_jobs, return_as="generator")(
-            delayed(_fold)(fit, methods, scored, part) for part in held
+            delayed(_fold)(fit, methods, scored, *part) for part in splits.parts
         ):
             results.append(result)
             advance(1)
@@ -149,15 +151,16 @@ def contrast_of(
             digest, outcomes[tested], weights
         )
     table = pd.DataFrame(scores).T.rename_axis("method")
-    gaps = {name: Gap.of(terms[BAYES], terms[name], weights) for name in POINTS}
+    clusters = np.concatenate([own[part > 0] for own, part in zip(splits.clusters, held)]) if splits.clusters else None
+    gaps = {name: Gap.of(terms[BAYES], terms[name], weights, clusters) for name in POINTS}
     conclusion = conclude(gaps, review.why_map_is_the_same, [result[BAYES].problem for result in results])
     if "coverage" in table:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in table["coverage"].items())
         conclusion += f" Held-out rows inside the {fit.settings_.ci_prob:.0%} interval: {shares}."
     total = fit.table_.rows_used
-    source = f"a seeded sample of {len(scored):,} of the {total:,} rows" if len(scored) < total else count(total, "row")
+    source = f"{len(scored):,} of the {total:,} rows" if len(scored) < total else count(total, "row")
     method = (
-        f"{len(held)}-fold cross-validation on {source}. Default priors, scaling and every estimate come from each "
+        f"{splits.words} on {source}. Default priors, scaling and every estimate come from each "
         "fold's training rows alone. The log score is the mean log probability of the held-out values; "
         f"higher is better.{review.shared_by_folds}"
     )
@@ -165,21 +168,6 @@ def contrast_of(
     predictions = review.side_by_side(fits, shown).set_axis(pd.Index(shown.index + 1, name="row"))
     differences = pd.DataFrame({name: gap.figures() for name, gap in gaps.items()}).T
     return Contrast(table, differences, conclusion, method, _parameters(fits), predictions, fits)
-
-
-def _split(weights: np.ndarray, labels: np.ndarray, folds: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Each fold's held-out weight of every row. A row's copies are dealt round the folds, class by class."""
-    order = np.lexsort((rng.random(len(weights)), labels))
-    copies = np.ceil(weights[order])
-    first = np.cumsum(copies) - copies
-    parts = []
-    for fold in range(folds):
-        dealt = (first + copies - 1 - fold) // folds - (first - 1 - fold) // folds
-        part = np.zeros(len(weights))
-        part[order] = dealt * weights[order] / copies
-        if part.any():
-            parts.append(part)
-    return parts
 
 
 @dataclass
@@ -198,12 +186,11 @@ def _failure(fit: Fit) -> str | None:
     return None if is_sound else found.problems[0]
 
 
-def _fold(fit: Fit, methods: dict[str, str], cases: Cases, held: np.ndarray) -> dict[str, _HeldOut]:
-    review, left = fit._review, cases.weights - held
-    training, test = replace(cases, weights=left)[left > 1e-12], cases[held > 0]
+def _fold(fit: Fit, methods: dict[str, str], cases: Cases, kept: np.ndarray, held: np.ndarray) -> dict[str, _HeldOut]:
+    review, test = fit._review, cases[held > 0]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the conclusion says it
-        bayes = review.refit(training, method=methods[BAYES], chains=FOLD_CHAINS, draws=FOLD_DRAWS, progressbar=False)
-        if _failure(bayes) and len(training) <= _RERUN_ROWS:
+        bayes = review.fold_fit(cases, kept, methods[BAYES])
+        if _failure(bayes) and np.count_nonzero(kept) <= _RERUN_ROWS:
             bayes = bayes.with_method(methods[BAYES], draws=DEFAULT_DRAWS)
         refits = {BAYES: bayes} | {name: bayes.with_method(methods[name]) for name in POINTS}
     results = {}

@@ -16,13 +16,16 @@ def choices(fit: "GaussianProcess") -> Finding | None:
     if not (steps := fit.spec_.steps):
         return None
     text = f"The model was not amended, because no steps together gained {CLEAR:g} in log evidence."
-    if kept := [f"{step.name} (+{step.gain:.1f})" for step in steps if step.kept]:
+    if kept := [f"{step.name} ({step.gain:+.1f})" for step in steps if step.kept]:
+        opening = "As a series, it has" if fit.spec_.is_recursive else "The data asked for"
         text = (
-            f"The data asked for {'; then '.join(kept)}. Each figure is the gain in log evidence so far, over the "
+            f"{opening} {'; then '.join(kept)}. Each figure is the gain in log evidence so far, over the "
             f"textbook model: {CLEAR:g} makes the rows twenty times as probable."
             "\n\nThe choice has seen every row, so the held-out scores below are a little hopeful."
         )
     note = "Each step was tried on top of those kept above it. A step that adds parameters must gain more to be kept."
+    if fit.spec_.is_recursive:
+        note += " A short series keeps its calendar's season and a transform unless they clearly lose."
     return Finding("choices", "info", text, table=fit.choices_.set_index("step"), table_note=note)
 
 

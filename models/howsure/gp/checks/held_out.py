@@ -9,6 +9,7 @@ from howsure.core.streams import Stream
 from howsure.core.wording import count, either, number, p_value
 from howsure.figures import replication
 from howsure.gp import plots
+from howsure.gp.checks import forecasts
 from howsure.gp.checks.choices import (
     bounds_advice,
     count_advice,
@@ -61,11 +62,18 @@ def posterior_predictive(fit: "GaussianProcess") -> Finding:
 
 
 def performance(fit: "GaussianProcess") -> Finding:
+    if fit.spec_.is_series:
+        return forecasts.performance(fit)
     loo = fit.loo()
     baseline, rows = float(loo.table["observed"].std()), count(len(loo.table), "row")
     rows = f"a sample of {rows}" if len(loo.table) < loo.total_rows else rows
+    how = (
+        f"Holding out {rows} in whole groups of {fit._review.group}"
+        if loo.folds
+        else f"Leaving out each of {rows} in turn"
+    )
     text = (
-        f"Leaving out each of {rows} in turn, the typical error (RMSE) is {number(loo.rmse)}, against "
+        f"{how}, the typical error (RMSE) is {number(loo.rmse)}, against "
         f"{number(baseline)} for always predicting the mean. The {fit.settings_.ci_prob:.0%} intervals hold "
         f"{loo.coverage:.0%} of those rows.{loo.caveats}\n\nThe expected log predictive density is "
         f"{number(loo.elpd, 5 * loo.se)} \u00b1 {number(loo.se, 5 * loo.se)}."
@@ -83,13 +91,15 @@ def performance(fit: "GaussianProcess") -> Finding:
 def calibration(fit: "GaussianProcess") -> Finding:
     from arviz_stats.base import array_stats
 
-    loo = fit.loo()
+    loo = fit.loo(groups=False)
     pit = np.sort(loo.table["pit"].to_numpy()).clip(1e-12, 1 - 1e-12)
     p = float(array_stats.uniformity_test(pit)[0])
     gap = float(np.abs(pit - (np.arange(len(pit)) + 0.5) / len(pit)).max())
     is_good = p >= SIGNIFICANT or gap < _PIT_GAP
     text = f"Held-out values fall {'about' if is_good else 'not'} where their predictive distributions say they should "
     text += f"(LOO-PIT is at most {gap:.2f} from uniform; ArviZ's test gives {p_value(p)})."
+    if fit.spec_.is_series:
+        text += " Each is predicted from both its past and its future, so this checks the noise and not the forecasts."
     caption = (
         "Left: points near the diagonal are well predicted. Right: the line should stay within the grey 99% pointwise "
         "band. Above and then below zero means intervals too wide for most rows; the reverse, too narrow."

@@ -53,7 +53,9 @@ def uncertainty(fit: "GaussianProcess") -> Finding:
     return Finding("uncertainty", "info", text, figures=pictures)
 
 
-def next_points(fit: "GaussianProcess") -> Finding:
+def next_points(fit: "GaussianProcess") -> Finding | None:
+    if fit.spec_.is_series:
+        return None
     table = fit.suggest(3)
     for position, item in enumerate(fit.spec_.inputs.items):
         if item.kind == "numeric":  # digits follow the input's range, or the year 2009 would read 2010

@@ -22,7 +22,7 @@ _UNEVEN, _HEAVY = 1.5, 1.0  # a ratio of sds and an excess kurtosis: below these
 
 def standard_residuals(fit: "GaussianProcess") -> pd.Series:
     """Only a Normal prediction has one sd to measure in. Otherwise they are Normal scores of the PIT."""
-    table = fit.loo().table
+    table = fit.loo(groups=False).table
     if fit.spec_.observation.has_the_curves_mean and not fit.spec_.observation.hidden:
         return (table["observed"] - table["mean"]) / table["sd"]
     return ndtri(table["pit"].clip(1e-12, 1 - 1e-12))
@@ -49,7 +49,9 @@ def residuals(fit: "GaussianProcess") -> Finding:
             "residuals", "not applicable", f"Fewer than {LEAST_ROWS} rows cannot show changing noise or heavy tails."
         )
     X = spec.inputs.decode(fit._conditionals().X).set_axis(z.index)
-    sides = {str(name): column for name, column in X.items()} | {"held-out prediction": fit.loo().table["mean"]}
+    sides = {str(name): column for name, column in X.items()} | {
+        "held-out prediction": fit.loo(groups=False).table["mean"]
+    }
     found = {name: result for name, column in sides.items() if (result := _unevenness(z.abs(), column))}
     uneven = {name: ratio for name, (p, ratio) in found.items() if p * len(sides) < SIGNIFICANT and ratio > _UNEVEN}
     worst = max(uneven, key=uneven.__getitem__) if uneven else min(found, key=found.__getitem__, default=X.columns[0])
