@@ -67,7 +67,9 @@ def classify(
                 raise InputError(f"Column {name!r} cannot be both {features[name]} and {kind}.")
     features.pop(shared["target"], None)
     kinds = {name: {"categorical": "label", "text": "text"}.get(kind, "number") for name, kind in features.items()}
-    kinds |= {shared["target"]: "label"} | ({weight: "number"} if weight else {})
+    kinds |= dict.fromkeys(filter(None, [shared["target"], shared["group"]]), "label") | (
+        {weight: "number"} if weight else {}
+    )
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Fit:
         batches = read_batches(source, kinds=kinds, ignore=ignore, **reading)
@@ -79,7 +81,7 @@ def classify(
 
 def regress(reading: Options, **shared: Any) -> int:
     options = {name: shared.pop(name) for name in _GP_OPTIONS}
-    kinds = dict.fromkeys(options["categorical"], "label")
+    kinds = dict.fromkeys(filter(None, [*options["categorical"], shared["group"]]), "label")
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Fit:
         model = howsure.GaussianProcess(**options, **settings)
@@ -140,8 +142,12 @@ def _parse_prior(text: str) -> tuple[str, Any]:
     return found[1], howsure.Prior.parse(found[2])
 
 
-def predict(reading: Options, fit: str, table: str, out: str | None) -> int:
+def predict(reading: Options, fit: str, table: str, ahead: int | None, out: str | None) -> int:
     model = load(fit)
+    if ahead is not None:
+        if not hasattr(model, "forecast"):
+            raise InputError(f"{fit} is a classifier. --ahead needs a fit from howsure regress.")
+        return write_csv([model.forecast(ahead)], out, [fit, os.path.join(fit, "fit.nc")])
 
     def tables() -> Iterator[pd.DataFrame]:
         with progress("Predicting", None, out is not None):

@@ -49,6 +49,9 @@ def _add_fitting(parser: ArgumentParser) -> Any:
     add_to_model("--ignore", **_COLUMNS, help="leave a column out")
     add_to_model("--categorical", **_COLUMNS, help="read a column as labels")
     add_to_model(
+        "--group", metavar="COL", help="which rows belong together, such as a subject or one of several series"
+    )
+    add_to_model(
         "--prior",
         action="append",
         metavar="NAME=PRIOR",
@@ -104,12 +107,16 @@ def _parser() -> ArgumentParser:
     )
     add("--approximation", default="auto", metavar="A", help="auto (default), exact, hsgp or inducing")
 
-    predict = command("predict", "FIT TABLE", "predict a table's rows, with intervals, as CSV")
+    predict = command(
+        "predict", "FIT (TABLE | --ahead N)", "predict rows or a series' next steps, with intervals, as CSV"
+    )
     suggest = command("suggest", "FIT", "say where a regression should be measured next, as CSV")
     for each in (predict, suggest):
         each.add_argument("fit", metavar="FIT", help=_FIT)
         each.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
-    predict.add_argument("table", metavar="TABLE", help=_TABLE)
+    rows = predict.add_mutually_exclusive_group(required=True)
+    rows.add_argument("table", nargs="?", metavar="TABLE", help=_TABLE)
+    rows.add_argument("--ahead", type=int, metavar="N", help="forecast this many steps of the series' own calendar")
     suggest.add_argument("-n", type=int, default=3, help="how many points (default: 3)")
     suggest.add_argument("--candidates", metavar="TABLE", help="rows to choose from (default: the inputs' range)")
 

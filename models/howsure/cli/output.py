@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from howsure.reporting.page import Report
 
 _ALWAYS_SAID = ("columns left out", "choices", "discounted rows", "convergence", "approximation")
-_SAID_LAST = ("held-out performance", "contrast", "not run")
+_SAID_LAST = ("held-out performance", "new groups", "groups", "contrast", "not run")
 
 
 def summary(report: "Report") -> str:

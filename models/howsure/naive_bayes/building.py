@@ -7,10 +7,12 @@ from typing import Any
 
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError, listed
+from howsure.core.names import column_name
 from howsure.core.parallel import progress
 from howsure.core.priors import PriorBook
 from howsure.core.settings import Settings
 from howsure.core.table import TrainingTable
+from howsure.core.wording import count
 from howsure.naive_bayes.choosing import choose
 from howsure.naive_bayes.counting import NUMBER, Counted, asked_families, asked_kinds
 from howsure.naive_bayes.features import choose_features, prior_names, resolve_priors
@@ -30,11 +32,16 @@ class Options:
     dependence: Any
     textbook: bool
     priors: Mapping[str, Any] | None
+    group: str | int | None
 
     def __post_init__(self) -> None:
         for name in ("calibrate", "dependence"):
             if not isinstance(value := getattr(self, name), Hashable) or value not in ("auto", True, False):
                 raise InputError(f"{name} must be True, False or 'auto', not {value!r}.")
+
+    def are_open(self, method: str) -> bool:
+        """Priors are in the user's units, and maximum likelihood has none to choose by: both mean the textbook."""
+        return not (self.textbook or self.priors or method == "mle" or not self.calibrate)
 
     def wishes(self, names: list[str]) -> Wishes:
         calibrate, dependence = ("auto" if each == "auto" else bool(each) for each in (self.calibrate, self.dependence))
@@ -72,6 +79,9 @@ class Unfinished:
 
 def build(counted: Counted, options: Options, settings: Settings, is_final: bool) -> tuple[TrainingTable, Unfinished]:
     table, tally = counted.table, counted.tally
+    tally = replace(tally, group=None if options.group is None else column_name(options.group, table.names))
+    if tally.group is not None:
+        _require_groups(tally, tally.group, is_final)
     kinds, left_out = choose_features(tally, asked_kinds(options.features, table.names))
     if is_final:
         _require_something_to_learn(table.target, tally, kinds, left_out)
@@ -81,11 +91,20 @@ def build(counted: Counted, options: Options, settings: Settings, is_final: bool
     book = PriorBook(options.priors, names)
     priors = resolve_priors(tally, kinds, book, settings.method != "mle")
     spec = Spec(tally, kinds, priors, estimate_for(settings), settings.seed)
-    # Priors are in the user's units, and maximum likelihood has none to choose by: both describe a textbook model.
-    is_open = not (options.textbook or options.priors or settings.method == "mle" or wishes.calibrate is False)
     table = replace(table, kinds=kinds, left_out=left_out, empty_cells=tally.empty_cells)
     table = replace(table, rows_given=tally.rows_given, rows_used=tally.rows_used)
-    return table, Unfinished(spec, wishes, is_open, book, settings)
+    return table, Unfinished(spec, wishes, options.are_open(settings.method), book, settings)
+
+
+def _require_groups(tally: Tally, name: str, is_final: bool) -> None:
+    if name in tally.forgotten:
+        raise InputError(f"{name!r} was left out when this fit was saved, so it cannot name the groups.")
+    if tally.empty_cells[name]:
+        raise InputError(
+            f"Every row needs its group, but {name!r} is empty in {count(tally.empty_cells[name], 'row')}."
+        )
+    if is_final and tally.rows_used and tally.pool[name].nunique() < 2:
+        raise InputError(f"The groups' column {name!r} has one value, so it tells no rows apart.")
 
 
 def _require_something_to_learn(target: str, tally: Tally, kinds: dict[str, str], left_out: dict[str, str]) -> None:

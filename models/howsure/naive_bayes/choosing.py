@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from howsure.core.parallel import one_blas_thread, thread_map
+from howsure.core.splits import FOLDS, LEAST_GROUPS
 from howsure.core.steps import CLEAR, Step
 from howsure.naive_bayes.candidates import Candidates, Family
 from howsure.naive_bayes.codings import Codings
@@ -14,7 +15,7 @@ from howsure.naive_bayes.trial import Recipe, Trial, can_separate
 from howsure.naive_bayes.wild import find_limits
 
 LEAST_ROWS = 30  # fewer cannot tell models apart
-FOLDS, _ENOUGH_SCORED = 5, 2000  # folds are held out until this many rows have been scored
+_ENOUGH_SCORED = 2000  # folds are held out until this many rows have been scored
 _HURDLE = 1.0  # nats, for each step
 _THREADED_ROWS = 1000
 
@@ -101,6 +102,8 @@ def choose(spec: Spec, wishes: Wishes, is_open: bool, cores: int | None) -> Plan
     """`spec` is the textbook model. The plan depends neither on the seed nor on the method."""
     plan, tally = Plan(wishes), spec.tally
     is_open = is_open and tally.weights.sum() >= LEAST_ROWS
+    if tally.group is not None:  # a fold of a fold must still have some
+        is_open = is_open and tally.pool[tally.group][tally.pool_marks["weight"] > 0].nunique() >= LEAST_GROUPS
     if not (is_open or wishes.dependence is True):
         return plan
     numeric = [name for name in spec.kinds if name not in spec.counts]

@@ -16,6 +16,7 @@ from howsure.fit import describe_table, require_width, split_target
 from howsure.naive_bayes.blocks import BLOCKS
 from howsure.naive_bayes.tally import Tally
 from howsure.tables import frames
+from howsure.tables.groups import numbers_groups
 
 NUMBER = "number"  # a numeric feature whose shape is left open
 
@@ -60,6 +61,8 @@ class Counter:
     features: Any
     classes: Sequence[Any]  # to add to those that the rows have
     cores: int | None
+    group: str | int | None
+    finds_groups: bool  # whether numbers that look like groups are read as labels
 
     def count(self, X: Any, y: Any, sample_weight: Any, so_far: Counted | None = None, start: int = 0) -> Counted:
         frame, target, weights = split_rows(X, y, sample_weight)
@@ -70,7 +73,10 @@ class Counter:
                 frame = frame[match_columns(first.names, table.names)]
             require_width(frame, first, "NaiveBayes")
             frame, table = frame.set_axis(first.names, axis=1), replace(first, reading=table.reading or first.reading)
-        stated = known | asked_kinds(self.features, table.names)
+        groups = [name for name in frame if self.finds_groups and name not in known and numbers_groups(frame[name])]
+        stated = dict.fromkeys(groups, "categorical") | known | asked_kinds(self.features, table.names)
+        if self.group is not None:
+            stated[column_name(self.group, table.names)] = "categorical"
         tally = Tally.of(frame, target, weights, stated, start, self.cores, self.classes)
         return Counted(table, tally if so_far is None else so_far.tally + tally)
 

@@ -61,6 +61,9 @@ class NaiveBayes(ClassifierMixin, Fit):
         Whether to model how columns depend on each other, by covariances and pairs.
     textbook : bool, default False
         Whether to choose nothing. Whatever is not stated is then the textbook model's, as with `priors` or "mle".
+    group : str or int, optional
+        The column that says which rows belong together, such as a subject. It is no feature. The choosing, the weights
+        and the held-out scores then leave out whole groups.
     priors : dict, optional
         From a parameter's name, or ``name[column]``, to a `Prior`, its text, a PreliZ distribution, or a number that
         fixes the parameter. All are in the data's own units. `priors_` lists the names.
@@ -101,6 +104,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         *,
         dependence: bool | str = "auto",
         textbook: bool = False,
+        group: str | int | None = None,
         priors: Mapping[str, Any] | None = None,
         method: str = "sample",
         jacobian: bool = True,
@@ -116,7 +120,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         self.features, self.calibrate, self.dependence, self.textbook = features, calibrate, dependence, textbook
         self.priors, self.method, self.jacobian, self.draws, self.tune = priors, method, jacobian, draws, tune
         self.chains, self.cores, self.target_accept, self.ci_prob = chains, cores, target_accept, ci_prob
-        self.random_state, self.progressbar = random_state, progressbar
+        self.group, self.random_state, self.progressbar = group, random_state, progressbar
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = ()) -> Self:
         """Count the rows, and find the posterior or a point estimate.
@@ -146,7 +150,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         ['no', 'yes']
         """
         settings = self._settings()
-        counter = Counter(self.features, classes, settings.cores)
+        counter = self._counter(classes, settings)
         is_dask = type(X).__module__.startswith("dask.dataframe")
         return self._finish(
             counter.count_dask(X, y, sample_weight) if is_dask else counter.count(X, y, sample_weight), settings
@@ -179,7 +183,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         settings, so_far = self._settings(), None
         with progress("Reading rows", None, settings.progressbar):
             for batch in batches:
-                so_far = Counter(self.features, (), settings.cores).count(batch, y, sample_weight, so_far)
+                so_far = self._counter((), settings).count(batch, y, sample_weight, so_far)
         if so_far is None:
             raise InputError("The table has no rows.")
         return self._finish(so_far, settings)
@@ -216,12 +220,17 @@ class NaiveBayes(ClassifierMixin, Fit):
         """
         so_far = Counted(self.table_, self._tally) if "_cache" in self.__dict__ else None
         settings = replace(self._settings(), seed=self.settings_.seed) if so_far else self._settings()
-        counter = Counter(self.features, () if classes is None else classes, settings.cores)
+        counter = self._counter(() if classes is None else classes, settings)
         return self._finish(counter.count(X, y, sample_weight, so_far), settings, is_final=False)
 
+    def _options(self) -> Options:
+        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+
+    def _counter(self, classes: Sequence[Any], settings: Settings) -> Counter:
+        return Counter(self.features, classes, settings.cores, self.group, self._options().are_open(settings.method))
+
     def _finish(self, counted: Counted, settings: Settings, is_final: bool = True, plan: Plan | None = None) -> Self:
-        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
-        table, model = build(counted, options, settings, is_final)
+        table, model = build(counted, self._options(), settings, is_final)
         if is_final:
             self._adopt(table, settings, *replace(model, plan=plan).finished)
             self._warn_unless_converged()
@@ -643,7 +652,7 @@ class NaiveBayes(ClassifierMixin, Fit):
             pair = (codes[0], codes[1])
         return explain_row(self._predictor(), frame.iloc[[row]], pair, self.settings_)
 
-    def loo(self, calibrate: bool | None = None) -> "LeaveOneOut":
+    def loo(self, calibrate: bool | None = None, *, groups: bool = True) -> "LeaveOneOut":
         """Leave-one-out of p(y | x) on the rows that the fit holds, as ``az.compare`` takes it.
 
         It is exact under conjugate priors. A row's calibration weights have not seen it either. If the fit chose
@@ -653,6 +662,8 @@ class NaiveBayes(ClassifierMixin, Fit):
         ----------
         calibrate : bool, optional
             Whether to score the weighted model or the textbook one; by default the one that was fitted.
+        groups : bool, default True
+            With `group`, whether to hold out whole groups, in folds. False scores new rows of known groups.
 
         Returns
         -------
@@ -668,16 +679,17 @@ class NaiveBayes(ClassifierMixin, Fit):
         ['yes', 'yes', 'no', 'no', 'no']
         """
         self._require_fit()
-        spec = self.spec_
+        spec, by_groups = self.spec_, groups and self._review.leaves_out_groups
         parameters = spec.weights.parameters if spec.weights and calibrate is not False else None
-        if spec.plan.is_chosen and calibrate is False:
-            return self._cached(
-                "textbook loo", lambda: leave_one_out(Predictor.exact(spec.textbook), None, self.settings_)
-            )
         if calibrate and parameters is None and spec.terms:
             parameters = weight_parameters(spec, PriorBook(None, {}))
-        name = "loo" if bool(parameters) == bool(spec.weights) else "loo of the other variant"
-        return self._cached(name, lambda: leave_one_out(self._predictor(), parameters, self.settings_))
+        name = ("group loo" if by_groups else "loo") + ("" if bool(parameters) == bool(spec.weights) else ", otherwise")
+        if spec.plan.is_chosen and calibrate is False:
+            spec = spec.textbook
+        if spec.tally.group is not None and not by_groups:
+            spec = replace(spec, tally=replace(spec.tally, group=None))
+        predictor = replace(self._predictor(), spec=spec) if spec.plan is self.spec_.plan else Predictor.exact(spec)
+        return self._cached(name, lambda: leave_one_out(predictor, parameters, self.settings_))
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, **changes: Any) -> Self:
         """A new fit to other rows of the same table, with this fit's classes and kinds of feature.
@@ -767,7 +779,8 @@ class NaiveBayes(ClassifierMixin, Fit):
         self._require_fit()
         marks, table = self.spec_.tally.marks, self.table_
         positions = marks["position"].to_numpy()
-        X = self.spec_.tally.sample[list(table.kinds)].reindex(columns=table.names).set_axis(positions)
+        names = [*table.kinds, *filter(None, [self.spec_.tally.group])]
+        X = self.spec_.tally.sample[names].reindex(columns=table.names).set_axis(positions)
         return X, pd.Series(self.classes_[marks["label"]], positions, name=table.target), marks["weight"].to_numpy()
 
     @property

@@ -27,6 +27,7 @@ class Evidence:
     @classmethod
     def of(cls, spec: Spec, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Evidence":
         """A class that a point estimate rules out stays ruled out at any weight, so its own rows say nothing."""
+        weights = weights * spec.tally.independent_share
         if np.isfinite(evidence.sum()):
             return cls(np.tile(np.log(spec.tally.weights + 1), (len(labels), 1)), evidence, labels, weights)
         ruled_out = np.isneginf(evidence).any(axis=2)

@@ -19,7 +19,7 @@ _WORKABLE_SIZE = 1e140  # squares of such numbers, summed over many rows, are st
 def choose_features(tally: Tally, asked: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """The kind of each feature, and the reason for each column left out."""
     kinds, left_out, not_binary = {}, {}, set(tally.not_binary)
-    for name in tally.empty_cells:
+    for name in (name for name in tally.empty_cells if name != tally.group):
         if name in tally.forgotten or name not in tally.kinds:
             left_out[name] = tally.forgotten.get(name, "is empty")
         elif problem := _problem(tally, name, name in asked):

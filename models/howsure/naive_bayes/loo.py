@@ -11,6 +11,7 @@ from howsure.core.arithmetic import log_sum_exp, some_positions, unit_positions
 from howsure.core.parallel import chunks, progress
 from howsure.core.priors import PriorBook
 from howsure.core.settings import Settings
+from howsure.core.splits import FOLDS
 from howsure.core.streams import Stream
 from howsure.inference.convergence import PARETO_K
 from howsure.inference.importance import smoothed_weights
@@ -18,7 +19,6 @@ from howsure.inference.row_groups import with_row_groups
 from howsure.inference.space import Parameter
 from howsure.naive_bayes.blocks.base import LeftOut
 from howsure.naive_bayes.building import Unfinished
-from howsure.naive_bayes.choosing import FOLDS
 from howsure.naive_bayes.pool import folds, in_fixed_order
 from howsure.naive_bayes.prediction import DRAWS, Predictor, by_weight_draw, normalised
 from howsure.naive_bayes.scores import class_scores, class_tables
@@ -92,7 +92,7 @@ def _plain(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     return log_proba, pareto_k
 
 
-def _choosing_again(spec: Spec, count: int, settings: Settings) -> np.ndarray:
+def _in_folds(spec: Spec, calibrate: list[Parameter] | None, count: int, settings: Settings) -> np.ndarray:
     """The sample's log probabilities, each from a model that was chosen, counted and weighted without its fold."""
     tally = in_fixed_order(spec.tally, spec.kinds)
     short = replace(
@@ -103,12 +103,17 @@ def _choosing_again(spec: Spec, count: int, settings: Settings) -> np.ndarray:
         tune=None,
         progressbar=False,
     )
+    wishes, book = spec.plan.wishes, PriorBook(None, {})
+    if not spec.plan.is_chosen:
+        priors = {name: prior for p in calibrate or () for name, prior in zip(p.element_names(), p.priors)}
+        wishes = replace(wishes, calibrate=bool(calibrate))
+        book = PriorBook(priors, {"temperature": [], "relative_weight": list(spec.groups)})
     total = np.zeros((len(tally.pool), len(spec.classes)))
     with progress("Cross-validating", count, settings.progressbar) as advance:
         for kept, held in folds(tally, count):
             if len(rows := np.flatnonzero(held)):
                 textbook = replace(spec.textbook, tally=tally.of_pool(kept))
-                refit, _ = Unfinished(textbook, spec.plan.wishes, True, PriorBook(None, {}), short).finished
+                refit, _ = Unfinished(textbook, wishes, spec.plan.is_chosen, book, short).finished
                 total[rows] += held[rows, None] * Predictor.exact(refit, settings.cores).log_proba(
                     tally.pool.iloc[rows]
                 )
@@ -126,12 +131,12 @@ def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, setti
     labels, weights = marks["label"].to_numpy(), marks["weight"].to_numpy()
     own = np.arange(len(labels)), labels
     count = None
-    if spec.plan.is_chosen:
-        count = 2 * FOLDS if weights.sum() <= _FEW_ROWS else FOLDS
-        log_proba, pareto_k = _choosing_again(spec, count, settings), np.zeros(len(labels))
+    if spec.plan.is_chosen or spec.tally.group is not None:
+        count = 2 * FOLDS if weights.sum() <= _FEW_ROWS and spec.tally.group is None else FOLDS
+        log_proba, pareto_k = _in_folds(spec, calibrate, count, settings), np.zeros(len(labels))
     else:
         log_proba, pareto_k = _calibrated(predictor, calibrate, settings) if calibrate else _plain(predictor)
-    held_out = not settings.is_point or spec.is_conjugate
+    held_out = not settings.is_point or spec.is_conjugate or count is not None
     if not held_out:
         warnings.warn("This point estimate has seen every row, so its score is too good. Use contrast().", stacklevel=6)
     names = np.array(spec.classes, dtype=object)
@@ -148,6 +153,7 @@ def leave_one_out(predictor: Predictor, calibrate: list[Parameter] | None, setti
         weights,
         held_out=held_out,
         folds=count,
+        leaves_out="rows" if spec.tally.group is None else "groups",
         tables=class_tables(log_proba, labels, weights, spec.classes),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from howsure.core.arithmetic import ranks_within
+from howsure.core.splits import by_groups
 from howsure.core.streams import Stream
 from howsure.naive_bayes.blocks.coding import lengths
 from howsure.naive_bayes.tally import Tally
@@ -35,6 +36,9 @@ def cases(weights: np.ndarray) -> np.ndarray:
 def folds(tally: Tally, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The weight that each fold keeps of every row, and the weight that it holds out. No seed changes them."""
     weights, labels = (tally.pool_marks[name].to_numpy() for name in ("weight", "label"))
+    if tally.group is not None:
+        yield from by_groups(weights, labels, count, tally.pool[tally.group]).parts
+        return
     rows = cases(weights)
     # Each class is dealt round from the fold of its first row, so that the classes' names decide nothing.
     _, first, own = np.unique(labels[rows], return_index=True, return_inverse=True)

@@ -36,6 +36,14 @@ class ClassifierReview(Review["NaiveBayes"]):
         return 3000 if self.fit.spec_.weights else 20_000
 
     @property
+    def group(self) -> str | None:
+        return self.fit.spec_.tally.group
+
+    def score_words(self, scores: Mapping[str, float]) -> str:
+        commonest = (weights := self.fit.spec_.tally.weights).max() / weights.sum()
+        return f"an accuracy of {scores['accuracy']:.1%}, against {commonest:.1%} for always naming the commonest class"
+
+    @property
     def shared_by_folds(self) -> str:
         return " Each fold chooses its own model, for all three methods." if self.fit.spec_.plan.steps else ""
 

@@ -38,6 +38,7 @@ class Tally:
     pool: pd.DataFrame
     pool_marks: pd.DataFrame  # position, key, label (a position in classes), weight
     forgotten: dict[str, str] = field(default_factory=dict)  # columns left out of a saved fit, and why
+    group: str | None = None  # the column that names each row's group. It is counted, but is no feature
 
     @classmethod
     def of(
@@ -107,6 +108,20 @@ class Tally:
     @cached_property
     def marks(self) -> pd.DataFrame:
         return self._part(self.pool_marks)
+
+    @cached_property
+    def independent_share(self) -> float:
+        """What a row is worth beside an independent one, given how far the rows of a group share their class."""
+        marks = self.pool_marks
+        if self.group is None:
+            return 1.0
+        counts = marks.groupby([self.pool[self.group], "label"])["weight"].sum()
+        sizes, shares = counts.groupby(level=0).sum(), counts.groupby(level=1).sum() / counts.sum()
+        pairs, by_chance = (sizes**2 - sizes).sum(), (shares**2).sum()
+        if pairs <= 0 or by_chance == 1:
+            return 1.0
+        agreement = ((counts**2 - counts).sum() / pairs - by_chance) / (1 - by_chance)
+        return float(1 / (1 + np.clip(agreement, 0, 1) * pairs / sizes.sum()))
 
     def _part(self, pool: pd.DataFrame) -> pd.DataFrame:
         return pool if len(self._sampled) == len(pool) else pool.iloc[self._sampled].reset_index(drop=True)

@@ -9,6 +9,7 @@ from howsure.naive_bayes.blocks.base import LeftOut
 from howsure.naive_bayes.candidates import Candidates, Family
 from howsure.naive_bayes.codings import Codings
 from howsure.naive_bayes.evidence import Evidence
+from howsure.naive_bayes.grouped import WithoutOwnGroup
 from howsure.naive_bayes.plan import Plan
 from howsure.naive_bayes.pool import Picked, picked
 from howsure.naive_bayes.prediction import Predictor, normalised
@@ -65,6 +66,7 @@ class Trial:
         self.rows = np.r_[self.fitted.rows, self.scored.rows]
         taken = np.r_[np.minimum(own.weights[self.fitted.rows], 1), np.zeros(len(self.scored.rows))]
         self.left_out = LeftOut(own.labels[self.rows], taken)
+        self.apart = None if spec.tally.group is None else WithoutOwnGroup(self.spec.tally, self.rows)
         self._found: dict[object, _Terms] = {}
         self._weights: dict[str, float] = {}  # the last that were fitted, to start from
 
@@ -73,7 +75,10 @@ class Trial:
             groups = None if can_separate(self.spec) else {f"all {FEATURES}": list(self.spec.terms)}
             strengths = self.candidates.strengths() if learns_priors else {}
             spec = replace(self.spec, plan=replace(self.spec.plan, strengths=strengths, groups=groups))
-            evidence, _ = Predictor.exact(spec).leave_one_out(spec.tally.pool.iloc[self.rows], self.left_out)
+            if self.apart:
+                evidence = self.apart.of_model(spec)
+            else:
+                evidence, _ = Predictor.exact(spec).leave_one_out(spec.tally.pool.iloc[self.rows], self.left_out)
             self._found[learns_priors] = _Terms(spec.groups, evidence)
         return self._found[learns_priors]
 
@@ -81,7 +86,10 @@ class Trial:
         if name not in self._found:
             found, parts = list(family(self.candidates)), [np.empty((len(self.rows), len(self.spec.classes), 0))]
             for each in found:
-                parts.append(each.block.evidence(each.data[self.rows], self.left_out))
+                if self.apart:
+                    parts.append(self.apart.of_block(each.block, each.data))
+                else:
+                    parts.append(each.block.evidence(each.data[self.rows], self.left_out))
                 if not can_separate(self.spec) and len(parts) > 2:
                     parts[1:] = [parts[1] + parts[2]]
             blocks = tuple(each.block for each in found)

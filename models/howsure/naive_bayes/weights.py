@@ -11,6 +11,7 @@ import numpy as np
 from howsure.core.draws import Draws
 from howsure.core.priors import Prior, PriorBook, log_normal
 from howsure.core.settings import Settings
+from howsure.core.splits import FOLDS
 from howsure.core.streams import Stream
 from howsure.inference.fitting import fit_target
 from howsure.inference.modes import find_modes
@@ -18,6 +19,7 @@ from howsure.inference.space import Parameter, Space, Theta
 from howsure.inference.target import Target
 from howsure.naive_bayes.blocks.base import LeftOut
 from howsure.naive_bayes.evidence import Evidence
+from howsure.naive_bayes.grouped import WithoutOwnGroup
 from howsure.naive_bayes.pool import MOST_ROWS, in_fixed_order, picked
 from howsure.naive_bayes.prediction import Predictor, weighted
 from howsure.naive_bayes.spec import Spec, Weights
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 # The weights are fitted on MOST_ROWS rows, or fewer if their evidence would have more cells than this.
 _MOST_CELLS, _LEAST_ROWS = 2_000_000, 1000
 _MOST_RIVALS, _LEAST_AMENDED_ROWS = 40_000, 400  # rows x other classes, each of which costs an exponential
-FOLDS = 5
 _FEW_TERMS = 5
 
 
@@ -42,8 +43,9 @@ def weight_parameters(spec: Spec, book: PriorBook) -> list[Parameter]:
     joint, terms = {block.name for block in spec.plan.added if block.is_joint}, list(spec.groups)
     rates = {name: rate_for(len(members), name in joint) for name, members in spec.groups.items()}
     relative = [book.get("relative_weight", name, Prior("Gamma", alpha=2, beta=rates[name])) for name in terms]
+    share = spec.tally.independent_share  # the blocks count a group's rows as if they were independent
     parameters = [
-        Parameter("temperature", [book.get("temperature", None, log_normal(0.4, 0.7))]),
+        Parameter("temperature", [book.get("temperature", None, log_normal(0.4 * share, 0.7 + (1 - share) / 2))]),
         Parameter("relative_weight", relative, "weighted_feature", terms),
     ]
     for parameter in parameters:
@@ -66,7 +68,7 @@ def affordable_rows(spec: Spec, groups: int) -> int:
 def training_evidence(predictor: Predictor) -> Evidence:
     """From the rows with the lowest keys: of the sample or, for an amended model, of each class."""
     spec = predictor.spec
-    if spec.plan.groups is None:
+    if spec.plan.groups is None and spec.tally.group is None:
         marks = spec.tally.marks.nsmallest(_textbook_rows(spec), "key").sort_index()
         frame, weights = spec.tally.sample.iloc[marks.index], marks["weight"].to_numpy()
     else:
@@ -74,7 +76,10 @@ def training_evidence(predictor: Predictor) -> Evidence:
         some = picked(tally, tally.pool_marks["weight"].to_numpy(), affordable_rows(spec, len(spec.groups)))
         frame, marks, weights = tally.pool.iloc[some.rows], tally.pool_marks.iloc[some.rows], some.weights
     labels = marks["label"].to_numpy()
-    evidence, _ = predictor.leave_one_out(frame, LeftOut(labels, np.minimum(marks["weight"].to_numpy(), 1)))
+    if spec.tally.group is None:
+        evidence, _ = predictor.leave_one_out(frame, LeftOut(labels, np.minimum(marks["weight"].to_numpy(), 1)))
+    else:
+        evidence = WithoutOwnGroup(tally, some.rows).of_model(spec)
     if spec.plan.groups is not None:  # without the last digits, in which batches differ, they give the same draws
         evidence, weights = (
             each.astype(np.float32).astype(float)

@@ -90,12 +90,14 @@ def _gaussian_process(record: Record, state: Plain) -> Plain:
     return _renamed(state, "kernel", "mean") | {
         "model": "Gaussian process",
         "inputs": [
-            _renamed(item, *kept, **names) | {"log_shift": None, "has_gaps": False} for item in state["inputs"]["items"]
+            _renamed(item, *kept, **names) | {"log_shift": None, "has_gaps": False, "names_groups": False}
+            for item in state["inputs"]["items"]
         ],
         "observation": {"name": "normal", "transform": None, "noise_terms": [], "empty_cells": {}},
         "fills_gaps": False,
         "sites": None,
         "choices": [],
+        "time": None,
         "options": record.specification["options"] | {"textbook": True, "bounds": None},
         "parameters": _parameters(state["parameters"]),
         "solver": _solver(record, state["approximation"], state["accuracy"]),
@@ -146,6 +148,7 @@ def _naive_bayes(record: Record, state: Plain) -> Plain:
     return _renamed(tally, "classes", "not_binary", kinds="counted_as") | {
         "model": "Naive Bayes",
         "forgotten": {},
+        "group": None,
         "amendments": amendments | {"terms_by_weight": None, "textbook_log_loss": 0.0, "rows_scored": 0.0},
         "statistics": _statistics(record, tally),
         "sample": _sample(record, tally),

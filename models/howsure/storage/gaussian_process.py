@@ -19,7 +19,7 @@ from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sites import Sites
 from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
-from howsure.gp.spec import Spec
+from howsure.gp.spec import Spec, Time
 from howsure.storage.record import STEP, Plain, Record, read_parameters, require, write_parameters
 
 ESTIMATOR = GaussianProcess
@@ -36,6 +36,7 @@ _INPUT = Words(
     distinct="distinct_values",
     log_shift="log_shift",
     has_gaps="has_gaps",
+    is_group="names_groups",
 )
 _ROWS = Words(X="inputs", y="target", known="known_variance", empty="filled_cells")
 _ACCURACY = Words(
@@ -57,6 +58,7 @@ _COMPRESSION = Words(
 )
 _FROZEN = Words(targets="targets", variances="variances", shortfalls="log_density_shortfalls")
 
+_TIME = Words(name="column", makes_series="rows_are_a_series")
 _BOX = Words(corners="corner", widths="width", orders="orders")
 
 
@@ -139,6 +141,7 @@ def write(record: Record, fit: GaussianProcess) -> Plain:
         "parameters": write_parameters(spec.parameters),
         "solver": _write_solver(record, spec),
         "sites": _write_sites(record, spec),
+        "time": spec.time and _TIME.write(spec.time),
         "choices": list(map(STEP.write, spec.steps)),
     }
 
@@ -155,10 +158,9 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
     if (solver := plain["solver"])["kind"] != "exact":
         approximation, accuracy = _read_solver(record, solver), Accuracy(**_ACCURACY.read(solver["accuracy"]))
         largest = int(np.bincount(approximation.owners(rows.X)).max()) if isinstance(approximation, Tiles) else 0
-    check_limit("rows for the exact GP", largest)
     steps = tuple(Step(**STEP.read(step)) for step in plain["choices"])
     parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
-    return Spec(
+    spec = Spec(
         inputs,
         plain["kernel"],
         plain["mean"],
@@ -171,4 +173,7 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
         accuracy,
         steps,
         *_read_sites(record, plain["sites"], rows),
+        plain["time"] and Time(**_TIME.read(plain["time"])),
     )
+    check_limit("rows for the exact GP", 0 if spec.is_recursive else largest)
+    return spec

@@ -125,6 +125,7 @@ def write(record: Record, fit: NaiveBayes) -> Plain:
         "counted_as": tally.kinds,
         "not_binary": tally.not_binary,
         "forgotten": tally.forgotten,
+        "group": tally.group,
         "statistics": statistics,
         "sample": _write_sample(record, tally),
         "priors": {name: {column: write_prior(p) for column, p in own.items()} for name, own in spec.priors.items()},
@@ -158,6 +159,7 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
         _read_sample(record, plain["sample"], statistics, len(marks)),
         marks,
         plain["forgotten"],
+        plain["group"],
     )
     priors = {name: {column: read_prior(p) for column, p in own.items()} for name, own in plain["priors"].items()}
     weights = None

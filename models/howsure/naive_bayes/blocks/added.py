@@ -14,6 +14,7 @@ from howsure.core.streams import Stream
 from howsure.inference.model_data import Arrays, Deferred
 from howsure.naive_bayes.blocks.base import Block, Values
 from howsure.naive_bayes.blocks.coding import Coding
+from howsure.naive_bayes.statistics import Labelled
 
 
 @dataclass(eq=False)
@@ -47,6 +48,10 @@ class Added(Block):
 
     def with_prior_times(self, factor: float) -> "Added":
         """The same block under a prior that weighs more or less."""
+        raise NotImplementedError
+
+    def evidence_given(self, data: np.ndarray, rows: Labelled, at: np.ndarray) -> np.ndarray:
+        """The evidence of some of these rows' data, had it counted them with these weights."""
         raise NotImplementedError
 
     def named(self, word: str) -> str:

@@ -95,6 +95,12 @@ class Covariance(Added):
     def with_prior_times(self, factor: float) -> "Covariance":
         return replace(self, strength=self.strength * factor)
 
+    def evidence_given(self, data: np.ndarray, rows: Labelled, at: np.ndarray) -> np.ndarray:
+        if not rows.weights @ ~np.isnan(data).any(axis=1) > 0:
+            return np.zeros((len(at), self.classes, 1))
+        own = replace(self.of(self.name, list(self.codings), data, rows, self.is_shared), estimate=self.estimate)
+        return own.evidence(own.standardised(data[at]))
+
     def _by_covariance(self, by_class: np.ndarray) -> np.ndarray:
         return by_class.sum(axis=0, keepdims=True) if self.is_shared else by_class
 

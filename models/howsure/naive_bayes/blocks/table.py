@@ -74,6 +74,9 @@ class Table(Added):
     def with_prior_times(self, factor: float) -> "Table":
         return replace(self, strength=self.strength * factor)
 
+    def evidence_given(self, data: np.ndarray, rows: Labelled, at: np.ndarray) -> np.ndarray:
+        return replace(self.of(self.name, self.codings, data, rows)[0], estimate=self.estimate).evidence(data[at])
+
     @cached_property
     def alpha(self) -> np.ndarray:
         return Pooled(self.strength).alpha(self.counts)

@@ -30,6 +30,8 @@ def performance(fit: "NaiveBayes") -> Finding:
     how = f"Leaving out each of {rows} in turn"
     if loo.folds:
         how = f"Holding out {rows} in {loo.folds} folds, each of which chose its own model"
+    if loo.leaves_out == "groups":
+        how = f"Holding out {rows} in whole groups of {fit._review.group}"
     text = (
         f"{how}, it is right on {loo.accuracy:.1%}, against "
         f"{sizes.max():.1%} for always naming "
@@ -56,7 +58,8 @@ def performance(fit: "NaiveBayes") -> Finding:
     )
     table = loo.per_class.sort_values("rows", ascending=False, kind="stable")
     # Among many features, some fit by chance. A model that chose among them must beat the shares by more than chance.
-    margin = CLEAR / loo.table["weight"].sum() if fit.spec_.plan.steps else 0
+    share = fit.spec_.tally.independent_share
+    margin = CLEAR / (share * loo.table["weight"].sum()) if fit.spec_.plan.steps or share < 1 else 0
     return judged(
         "held-out performance",
         loo.log_loss < baseline - margin,
@@ -76,7 +79,9 @@ def calibration(fit: "NaiveBayes") -> Finding:
     stated = np.average(curve["stated"], weights=curve["rows"])
     errors, expected = rows * (1 - own.accuracy), rows * (1 - stated)
     # Too many mistakes for the stated confidence, or too few, beyond chance and by enough to matter.
-    beyond_chance = abs(errors - expected) > _CHANCE_SDS * np.sqrt(expected * stated + 1)
+    beyond_chance = abs(errors - expected) > _CHANCE_SDS * np.sqrt(
+        (expected * stated + 1) / fit.spec_.tally.independent_share
+    )
     off = beyond_chance and max(errors, expected) > _MATTERS * min(errors, expected)
     text = f"On held-out rows its probabilities promise {expected:,.0f} mistakes, and it makes {errors:,.0f}"
     text += f": it is {'over' if errors > expected else 'under'}confident." if off else "."
