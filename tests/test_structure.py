@@ -18,6 +18,7 @@ from howsure import kernels
 
 SOURCES = sorted((ROOT / "models" / "howsure").rglob("*.py"))
 HEAVY = {"arviz_plots", "arviz_stats", "bs4", "dask", "h5py", "jinja2", "joblib", "matplotlib", "nutpie", "pyarrow"}
+HEAVY |= {"numba"}
 HEAVY |= {"pymc", "pytensor", "python_calamine", "regex", "rich", "scipy", "sklearn", "threadpoolctl", "xarray"}
 
 
@@ -63,7 +64,8 @@ def loads_a_heavy_library(module):
     top = [
         node for node in ast.parse(source_of(module).read_text()).body if isinstance(node, ast.Import | ast.ImportFrom)
     ]
-    return any(name.partition(".")[0] in HEAVY - {"scipy"} for node in top for name in imported(node))
+    names = [name for node in top for name in imported(node)]
+    return any(name.partition(".")[0] in HEAVY - {"scipy"} or name.endswith(".recursions") for name in names)
 
 
 def test_an_import_inside_a_function_is_for_a_heavy_library():
