@@ -12,12 +12,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from howsure.answers.questions import Questions
 from howsure.core import upward
 from howsure.core.draws import Draws, group
 from howsure.core.errors import InputError
+from howsure.core.finding import Finding
 from howsure.core.names import column_name, find_name, match_columns
 from howsure.core.predictive import Predictive
-from howsure.core.settings import Settings, as_seed
+from howsure.core.settings import LABELS, Settings, as_seed
 from howsure.core.streams import Stream
 from howsure.core.table import TrainingTable
 from howsure.inference.convergence import Convergence, combined, judge
@@ -58,7 +60,7 @@ def require_width(frame: pd.DataFrame, table: TrainingTable, model: str) -> None
         raise InputError(f"X has {found} features, but {model} is expecting {needed} features as input.")
 
 
-class Fit(Posterior, BaseEstimator):
+class Fit(Posterior, Questions, BaseEstimator):
     """A scikit-learn estimator whose fitted state is a table's description, a model's spec, and draws."""
 
     table_: TrainingTable
@@ -345,10 +347,44 @@ class Fit(Posterior, BaseEstimator):
         """
         upward.save(self, path)
 
+    def each_method(self, ask: Callable[[Self], pd.DataFrame | pd.Series]) -> pd.DataFrame:
+        """One answer by full Bayes, MAP and MLE, for the same model.
+
+        Parameters
+        ----------
+        ask : function
+            From a fit to a table or a Series, such as ``lambda fit: fit.effects()``.
+
+        Returns
+        -------
+        DataFrame
+            The three answers, with `method` first in the index.
+
+        Examples
+        --------
+        >>> from howsure import NaiveBayes
+        >>> days = {"sky": ["sun", "sun", "rain", "rain", "sun"], "sail": ["yes", "yes", "no", "no", "no"]}
+        >>> fit = NaiveBayes(random_state=0).fit(days, "sail")
+        >>> fit.each_method(lambda fit: fit.difference({"sky": "sun"}, {"sky": "rain"}))["mean"].round(1).to_dict()
+        {'full Bayes': 0.3, 'MAP': 0.3, 'MLE': 0.7}
+        """
+        self._require_fit()
+        found = {name: ask(self._review.by_method(name)) for name in LABELS}
+        if all(isinstance(each, pd.Series) for each in found.values()):
+            return pd.DataFrame(found).T.rename_axis("method")
+        return pd.concat(found, names=["method"])
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        if "_cache" not in self.__dict__:
+            return super()._repr_html_
+        model = Finding("model", "info", self._review.model_words, formulas=self._review.formulas())
+        return lambda: upward.as_html(repr(self), [model, self.diagnose(), parameters(self)])
+
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if "_cache" not in self.__dict__:
             return super()._repr_mimebundle_(**kwargs)
-        return {"text/plain": repr(self), "text/html": upward.as_html(repr(self), [self.diagnose(), parameters(self)])}
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     # Public methods that each model writes and documents.
 

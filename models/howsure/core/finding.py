@@ -17,16 +17,21 @@ SIGNIFICANT = 0.01  # a report has a dozen checks, and a right model should pass
 class Section(StrEnum):
     """In reading order."""
 
+    EFFECTS = "Effects"
+    PREDICTIONS = "Predictions"
+    CONTRAST = "Full Bayes against point estimates"
+    HELD_OUT = "Held-out checks"
     DATA = "Data"
     MODEL = "Model and priors"
     POSTERIOR = "Posterior"
     CONVERGENCE = "Convergence"
-    PREDICTIONS = "Predictions"
-    HELD_OUT = "Held-out checks"
     ASSUMPTIONS = "Assumptions"
     SENSITIVITY = "Prior sensitivity"
-    CONTRAST = "Full Bayes against point estimates"
     REPRODUCTION = "Reproduction"
+
+
+FOLDED = tuple(Section)[3:]  # unless they warn
+FOUND = "What was found?"
 
 
 @dataclass
@@ -50,6 +55,7 @@ class Finding:
     table_note: str = ""
     figures: list[Picture] = field(default_factory=list)
     section: str = ""
+    formulas: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.verdict}): {self.text} {self.advice}".strip()

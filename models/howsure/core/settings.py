@@ -10,6 +10,7 @@ from howsure.core.limits import check_limit
 from howsure.core.streams import Stream
 
 METHODS = ("sample", "nuts", "map", "mle")
+LABELS = ("full Bayes", "MAP", "MLE")
 DEFAULT_DRAWS = 1000
 
 

@@ -33,6 +33,8 @@ class Stream(IntEnum):
     MOMENTA = 23
     CHOOSING = 24
     TELLING = 25
+    AVERAGES = 26
+    ANSWERS = 27
 
     def rng(self, seed: int, *parts: int) -> np.random.Generator:
         """`parts` tell apart several uses within one stream."""

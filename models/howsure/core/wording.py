@@ -1,6 +1,7 @@
 """Numbers and lists as text. A number gets as many digits as its uncertainty supports."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 # In a row with an interval, these are on the interval's scale.
 _ON_SCALE = {"mean", "sd", "lower", "upper", "evidence", "observed", "full Bayes", "MAP", "MLE", "probability", "naive"}
+_ON_SCALE |= {"effect", "swing"}
 _DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
 
 
@@ -56,6 +58,27 @@ def number(value: float, width: float | None = None) -> str:
         return f"{round(value, -last) + 0.0:.{min(max(-last, 0), 6)}f}"
     digits = math.floor(math.log10(abs(value))) - last
     return f"{value:.{min(max(digits, 0), 15)}e}"
+
+
+def shortened(text: str) -> str:
+    """With each long decimal cut to four significant digits, or to its whole part if that has more."""
+
+    def cut(found: re.Match[str]) -> str:
+        return f"{value:.0f}" if 1000 <= (value := float(found[0])) < 1e9 else f"{value:.4g}"
+
+    return re.sub(r"(?<![\w.])\d+\.\d{2,}(e[-+]\d+)?(?![\w.])", cut, text)
+
+
+def interval(row: Any, column: str = "mean", ends: tuple[str, str] = ("lower", "upper")) -> str:
+    """Such as "3.1 (2.4 to 3.9)"."""
+    lower, upper = row[ends[0]], row[ends[1]]
+    if not upper > lower:
+        return number(row[column])
+    return f"{number(row[column], upper - lower)} ({number(lower, upper - lower)} to {number(upper, upper - lower)})"
+
+
+def cell_text(value: Any) -> str:
+    return shortened(f"{value:.12g}") if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -125,7 +125,7 @@ class Input:
 
     def decode(self, x: np.ndarray) -> Any:
         if self.kind == "categorical":
-            return np.array([*self.levels, None], dtype=object)[np.where(np.isnan(x[:, 0]), -1, x.argmax(axis=1))]
+            return np.array([*self.levels, None], dtype=object)[np.where(x.max(axis=1) > 0, x.argmax(axis=1), -1)]
         values = self.uncentred(x[:, 0])
         if self.kind == "numeric":  # centring has cost the last digits, which a whole number must get back
             slack = 4 * np.spacing(np.abs(x[:, 0]) + abs(self.centre))

@@ -1,5 +1,6 @@
 """Predictions that mix over hyperparameter draws, in chunks of rows."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ _CACHED_CELLS = 100_000  # and worked on at once, within the processor's cache
 JOINT_ROWS = 2000  # whose covariance matrix is still quick to factorise for each draw
 COLUMNS = ("mean", "curve_sd", "curve_lower", "curve_upper", "obs_sd", "obs_lower", "obs_upper", "median")
 VARIANCE_PARTS = ("noise", "function", "hyperparameters")
+
+type Joint = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def prediction_draws(spec: Spec) -> int:
@@ -176,16 +179,35 @@ class Predictor:
         """From one draw and a count to (rows, count) joint draws of the curve on its own scale."""
         spec = self.spec
         if (own := spec.solver.curve_drawer(X)) is None:
-            return lambda theta, count, rng: self._curves(theta, anchors, X, count, rng)
+            return lambda theta, count, rng: self._curves(theta, self._joint(theta), anchors, X, count, rng)
         return lambda theta, count, rng: own(theta, spec.combination(theta), count, rng) + spec.prior_mean(theta, X).T
 
+    def curves_by_block(self, blocks: list[np.ndarray], count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """(rows, about `count`) draws of the curve in the user's units. They are joint within each small block."""
+        spec, each, every = self.spec, math.ceil(count / count_of(self.theta)), np.vstack(blocks)
+        together = self.curve_drawer(every, every) if spec.is_recursive and spec.approximation is None else None
+
+        def draw(job: tuple[int, np.random.Generator]) -> np.ndarray:
+            theta, stream = pick(self.theta, [job[0]]), job[1]
+            if together:
+                curves = together(theta, each, stream)
+            else:
+                at = self._joint(theta)
+                curves = np.vstack([self._curves(theta, at, X, X, each, stream) for X in blocks])
+            return spec.observation.curve(theta, Normals(curves.T, np.zeros_like(curves.T))).draw_each(stream).T
+
+        drawn = np.hstack(thread_map(draw, enumerate(rng.spawn(count_of(self.theta))), self.cores))
+        return np.split(drawn, np.cumsum([len(X) for X in blocks])[:-1])
+
+    def _joint(self, theta: Theta) -> Joint:
+        return self.spec.solver.joint(theta, self.spec.combination(theta))
+
     def _curves(
-        self, theta: Theta, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
+        self, theta: Theta, at: Joint, anchors: np.ndarray, X: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw at the anchors that carry the uncertainty, then at every row given those."""
         covariance = self.spec.covariance
-        at = self.spec.solver.joint(theta, self.spec.combination(theta))
-        V = at(anchors)[1]
+        V = (at_anchors := at(anchors))[1]
         prior = covariance.matrix(theta, anchors, anchors)[0]
         posterior = (prior - V @ V.T) * self.spec.solver.linked(anchors, anchors)
         chosen = lapack.pivots(posterior, max(1e-8 * posterior.diagonal().max(), 1e-11 * prior.diagonal().max()))
@@ -194,9 +216,12 @@ class Predictor:
             lapack.factor(root)
         shocks, curves = rng.standard_normal((len(chosen), count)), np.empty((len(X), count))
         for rows in chunks(len(X), JOINT_ROWS):
-            mean, explained = at(X[rows])
-            loads = covariance.matrix(theta, X[rows], anchors[chosen]) - explained @ V[chosen].T
-            loads *= self.spec.solver.linked(X[rows], anchors[chosen])
+            if X is anchors:
+                (mean, explained), loads = at_anchors, np.ascontiguousarray(posterior[None, :, chosen])
+            else:
+                mean, explained = at(X[rows])
+                loads = covariance.matrix(theta, X[rows], anchors[chosen]) - explained @ V[chosen].T
+                loads *= self.spec.solver.linked(X[rows], anchors[chosen])
             loads = (lapack.whiten(root, loads) if len(chosen) else loads)[0]
             left = covariance.variance(theta, X[rows])[0] - np.sum(explained**2, axis=1) - np.sum(loads**2, axis=1)
             curves[rows] = (mean + self.spec.prior_mean(theta, X[rows])[0])[:, None] + loads @ shocks

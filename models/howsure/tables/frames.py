@@ -67,6 +67,11 @@ def as_frame(X: Any) -> pd.DataFrame:
     return X.set_axis(names, axis=1)
 
 
+def as_rows(X: Any) -> Any:
+    """A Series is one row."""
+    return X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else X
+
+
 def as_column(values: Any, what: str, rows: int) -> pd.Series:
     """The target or the weights as a Series with one value per row."""
     if values is None:
