@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
+from howsure.answers.surface import in_own_order
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError, listed, require_choice
 from howsure.core.limits import check_limit
@@ -30,11 +31,14 @@ from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
 from howsure.gp.loo import Conditionals
 from howsure.gp.model_data import rows_data
+from howsure.gp.optimum import SIGNS, Search
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
 from howsure.gp.series.future import next_rows
 from howsure.gp.spec import Spec
+from howsure.gp.surface import Curve, parameter_draws
+from howsure.gp.thresholds import chances
 from howsure.gp.training import KNOWN_NOISE, Columns, known_variance, prepare
 from howsure.gp.validation import leave_groups_out
 from howsure.inference.model_data import Arrays, ModelData
@@ -294,6 +298,27 @@ class GaussianProcess(RegressorMixin, Fit):
             self.spec_, as_theta(self.draws_.subset(most or prediction_draws(self.spec_))), self.settings_.cores
         )
 
+    @property
+    def _answering(self) -> Predictor:
+        self._require_fit()
+        return self._predictor(parameter_draws(self.spec_))
+
+    def _surface(self, of: Any) -> Curve:
+        if of is not None:
+            raise InputError("A regression has no classes, so its answers take no class.")
+
+        def make() -> Curve:
+            cases, names = self._review.held_cases(), [item.name for item in self.spec_.inputs.own]
+            X = in_own_order(cases.X[names], cases.y.to_numpy(), cases.weights)
+            return Curve(X, names, None, self.settings_, pd.Timedelta(days=DAYS[self.time_unit]), self._answering)
+
+        return self._cached("surface", make)
+
+    def _typed(self, X: Any) -> pd.DataFrame:
+        frame = self._rows(frames.as_rows(X))[0][self.spec_.inputs.names].reset_index(drop=True)
+        read = {"numeric": frames.as_numbers, "date": frames.as_dates}
+        return frame.assign(**{i.name: read[i.kind](frame[i.name]) for i in self.spec_.inputs.items if i.kind in read})
+
     def _rows(self, X: Any, y: Any = None, absent_noise: float = 0.0) -> tuple[pd.DataFrame, Rows]:
         """The aligned table and its rows. `absent_noise` is the known variance of a row that gives none."""
         self._require_fit()
@@ -362,13 +387,17 @@ class GaussianProcess(RegressorMixin, Fit):
         columns = self._predictor().table(self._rows(X)[1], None)
         return columns["mean"], columns["obs_sd"]
 
-    def predict_table(self, X: Any) -> pd.DataFrame:
+    def predict_table(self, X: Any, above: float | None = None, below: float | None = None) -> pd.DataFrame:
         """The mean, with an sd and an interval for the curve and for a new observation.
 
         Parameters
         ----------
         X : table
             New rows, matched to the training table by column name, or by position if either has no names.
+        above : float, optional
+            Adds `p_above`, the chance that a new observation exceeds it, with `p_above_lower` and `p_above_upper`.
+        below : float, optional
+            Likewise `p_below`.
 
         Returns
         -------
@@ -383,25 +412,30 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.predict_table({"x": 9})["note"].item()
         'extrapolation: x is above the training range'
         """
-        return self._table(X)
+        return self._table(X, above, below)
 
-    def _table(self, X: Any, ahead: str | None = None) -> pd.DataFrame:
+    def _table(self, X: Any, above: float | None, below: float | None, ahead: str | None = None) -> pd.DataFrame:
         frame, rows = self._rows(X)
         columns = self._predictor().table(rows, self.settings_.tails)
         notes, bare = self.spec_.inputs.notes(rows.X, frame, self.spec_.fills_gaps, ahead), rows.known == 0
         if self.spec_.rows.known.any():
             notes[bare] = [f"{note}; obs has no known noise added".lstrip("; ") for note in notes[bare]]
-        return pd.DataFrame(
-            {name: columns[name] for name in COLUMNS} | {"note": pd.array(notes, dtype="str")}, frame.index
-        )
+        limits, rng = {"above": above, "below": below}, self.settings_.rng(Stream.ANSWERS)
+        found = {name: columns[name] for name in COLUMNS}
+        found |= chances(self._predictor(), rows, limits, self.settings_.tails, rng)
+        return pd.DataFrame(found | {"note": pd.array(notes, dtype="str")}, frame.index)
 
-    def forecast(self, n: int) -> pd.DataFrame:
+    def forecast(self, n: int, above: float | None = None, below: float | None = None) -> pd.DataFrame:
         """`predict_table` for the next steps of the series' own calendar, for each group if there are several.
 
         Parameters
         ----------
         n : int
             The number of steps. Any other input is guessed; to give its values, use `predict_table`.
+        above : float, optional
+            Adds `p_above`, the chance that a new observation exceeds it, with `p_above_lower` and `p_above_upper`.
+        below : float, optional
+            Likewise `p_below`.
 
         Returns
         -------
@@ -419,7 +453,9 @@ class GaussianProcess(RegressorMixin, Fit):
         rows = next_rows(self.spec_, as_count(n, "n"))
         if (others := [name for name in self.spec_.inputs.names if name not in rows]) and not self.spec_.fills_gaps:
             raise InputError(f"The next steps need values of {listed(others)}. Give the rows to predict.")
-        return pd.concat([rows, self._table(rows.reindex(columns=self.spec_.inputs.names), rows.columns[-1])], axis=1)
+        return pd.concat(
+            [rows, self._table(rows.reindex(columns=self.spec_.inputs.names), above, below, rows.columns[-1])], axis=1
+        )
 
     def variance_parts(self, X: Any) -> pd.DataFrame:
         """A new observation's variance in three parts.
@@ -562,7 +598,7 @@ class GaussianProcess(RegressorMixin, Fit):
             self.spec_, rows, as_count(n_samples, "n_samples"), self.settings_.rng(Stream.PRIOR_PREDICTIVE), noise
         )
 
-    def suggest(self, n: int = 3, candidates: Any = None) -> pd.DataFrame:
+    def suggest(self, n: int = 3, candidates: Any = None, aim: str = "curve") -> pd.DataFrame:
         """Where to measure next.
 
         Parameters
@@ -572,12 +608,15 @@ class GaussianProcess(RegressorMixin, Fit):
         candidates : table, optional
             Rows to choose from, with their known noise if they have any. By default, points within the inputs' range:
             whole numbers, days or months for an input that has only those.
+        aim : {"curve", "max", "min"}, default "curve"
+            To learn the whole curve, or to find where it is highest or lowest.
 
         Returns
         -------
         DataFrame
             The points in order. `variance_reduction` is the expected share of the curve's variance removed by that
-            point and those above it.
+            point and those above it. For the other aims, `expected_gain` is how far their best should beat the best
+            point so far.
 
         Examples
         --------
@@ -589,19 +628,51 @@ class GaussianProcess(RegressorMixin, Fit):
         """
         predictor, rng = self._predictor(suggest.DRAWS), self.settings_.rng(Stream.SUGGESTIONS)
         check_limit("points to suggest", as_count(n, "n"))
+        require_choice("aim", aim, ("curve", *SIGNS))
+        search = Search(self._answering, SIGNS[aim], rng) if aim in SIGNS else None
         if candidates is None:
-            rows = suggest.spread_points(self.spec_, rng)
+            rows = Rows.new(search.points()) if search else suggest.spread_points(self.spec_, rng)
             frame = self.spec_.inputs.decode(rows.X)
         else:
             frame, rows = self._rows(candidates, absent_noise=np.median(self.spec_.rows.known))
             frame, rows = frame.iloc[rows.complete], rows[rows.complete]
             if n > len(frame):
                 raise InputError(f"Cannot suggest {n} points from {len(frame)} complete candidates.")
-        chosen, gains = suggest.choose(predictor, rows, n, candidates is None, rng)
+        if search:
+            chosen, gains = search.next_points(rows.X, min(n, len(rows)))
+        else:
+            chosen, gains = suggest.choose(predictor, rows, n, candidates is None, rng)
         result = frame.iloc[chosen].reset_index(drop=True) if candidates is None else frame.iloc[chosen]
         columns = self._predictor().table(rows[chosen], None)
-        added = {"mean": columns["mean"], "curve_sd": columns["curve_sd"], "variance_reduction": gains}
+        added = {"mean": columns["mean"], "curve_sd": columns["curve_sd"]}
+        added["expected_gain" if search else "variance_reduction"] = np.array(gains)
         return pd.concat([result, pd.DataFrame(added, index=result.index)], axis=1)
+
+    def optimum(self, aim: str = "max") -> pd.DataFrame:
+        """Where the curve is highest or lowest within the inputs' range, and its value there.
+
+        Parameters
+        ----------
+        aim : {"max", "min"}, default "max"
+            Which end to look for. With `group`, it is that of the shared curve.
+
+        Returns
+        -------
+        DataFrame
+            A row for each input, and a last for the target: `best`, `lower` and `upper`. An input's `best` is where the
+            curve's mean is best. A label has the `probability` that its level is the best, in place of an interval.
+
+        Examples
+        --------
+        >>> from howsure import GaussianProcess
+        >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
+        >>> fit = GaussianProcess(random_state=0).fit(table, "y")
+        >>> bool(1 < fit.optimum("max").loc["x", "best"] < 2)
+        True
+        """
+        require_choice("aim", aim, SIGNS)
+        search = Search(self._answering, SIGNS[aim], self.settings_.rng(Stream.ANSWERS))
+        return search.optimum(self.table_.target, self.settings_.tails)
 
     def log_marginal_likelihood(self) -> np.ndarray:
         """log p(y | parameters) for each draw, with the curve integrated out, in the target's own units.

@@ -14,7 +14,7 @@ _CHUNK_ROWS = 20_000
 _SHORTLIST, _REFERENCE = 512, 256  # points to choose from, and points over which the variance is measured
 
 
-def _on_its_grid(item: Input, values: np.ndarray, training: np.ndarray) -> np.ndarray:
+def on_its_grid(item: Input, values: np.ndarray, training: np.ndarray) -> np.ndarray:
     """Whole numbers, days or months, if the training values are."""
     step = item.natural_step
     counts = item.uncentred(training) / step
@@ -35,7 +35,7 @@ def spread_points(spec: Spec, rng: np.random.Generator) -> Rows:
     columns = [
         item.indicators((u * len(item.levels) * (1 - 1e-9)).astype(int))
         if item.levels
-        else _on_its_grid(item, item.low + u[:, None] * item.extent, spec.rows.X[:, place])
+        else on_its_grid(item, item.low + u[:, None] * item.extent, spec.rows.X[:, place])
         for item, place, u in zip(items, spec.inputs.places, unit.T)
     ]
     return Rows.new(np.hstack(columns), np.full(len(unit), np.median(spec.rows.known)))

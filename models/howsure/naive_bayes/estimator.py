@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from howsure.answers.surface import in_own_order
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError, listed, unknown
 from howsure.core.limits import check_limit
@@ -26,6 +27,7 @@ from howsure.naive_bayes.blocks import BLOCKS
 from howsure.naive_bayes.blocks.concentration import Pooled
 from howsure.naive_bayes.building import Options, Unfinished, build
 from howsure.naive_bayes.counting import NUMBER, Counted, Counter
+from howsure.naive_bayes.decisions import cost_table, decide
 from howsure.naive_bayes.explain import Explanation, explain_row
 from howsure.naive_bayes.fitting import posterior_draws
 from howsure.naive_bayes.loo import leave_one_out, row_tree
@@ -34,6 +36,7 @@ from howsure.naive_bayes.prediction import Predictor
 from howsure.naive_bayes.predictive import Classes
 from howsure.naive_bayes.review import ClassifierReview
 from howsure.naive_bayes.spec import Spec, Weights
+from howsure.naive_bayes.surface import Probabilities, typed, usual_outputs
 from howsure.naive_bayes.tally import Tally
 from howsure.naive_bayes.telling import telling
 from howsure.naive_bayes.weights import training_evidence, weight_parameters
@@ -325,6 +328,22 @@ class NaiveBayes(ClassifierMixin, Fit):
     def _predictor(self) -> Predictor:
         return self._cached("predictor", lambda: Predictor(self.spec_, lambda: self.draws_, self.settings_.cores))
 
+    def _surface(self, of: Any) -> Probabilities:
+        predictor, spec = self._predictor(), self.spec_
+        outputs = usual_outputs(spec) if of is None else self._codes([of], 1).tolist()
+        if outputs[0] < 0:
+            raise unknown("class", of, spec.classes)
+        marks, names = spec.tally.marks, [name for name, kind in spec.kinds.items() if kind != "text"]
+        X = self._cached(
+            "own rows",
+            lambda: in_own_order(self._typed(spec.tally.sample), marks["label"].to_numpy(), marks["weight"].to_numpy()),
+        )
+        classes = [spec.classes[k] for k in outputs]
+        return Probabilities(X, names, classes, self.settings_, pd.Timedelta(days=1), predictor, outputs)
+
+    def _typed(self, X: Any) -> pd.DataFrame:
+        return typed(self._align(frames.as_rows(X)), self.table_.kinds)
+
     def _codes(self, y: Any, rows: int) -> np.ndarray:
         return frames.level_codes(frames.as_column(y, "y", rows), self.spec_.classes)
 
@@ -524,13 +543,17 @@ class NaiveBayes(ClassifierMixin, Fit):
         weights = np.ones(len(best)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
         return float(np.average(best == codes, weights=np.where(codes == frames.MISSING, 0, weights)))
 
-    def predict_table(self, X: Any) -> pd.DataFrame:
+    def predict_table(self, X: Any, costs: Any = None) -> pd.DataFrame:
         """The prediction, with each class's probability and its interval.
 
         Parameters
         ----------
         X : table
             New rows, matched to the training table by column name, or by position if either has no names.
+        costs : dict or DataFrame, optional
+            The cost of missing a class, such as ``{"yes": 10}``, where other mistakes cost 1. Or a full table, with a
+            row (or an outer key) for each true class and a column for each decision. It adds the cheapest `decision`,
+            its `expected_cost` with `cost_lower` and `cost_upper`, and `p_best`, the chance that more rows keep it.
 
         Returns
         -------
@@ -557,10 +580,14 @@ class NaiveBayes(ClassifierMixin, Fit):
                 f"lower[{name}]": lower[:, k],
                 f"upper[{name}]": upper[:, k],
             }
+        columns |= {"aleatoric": aleatoric, "epistemic": epistemic}
+        if costs is not None:
+            table = cost_table(costs, self.spec_.classes, self.classes_)
+            columns |= decide(self._predictor(), frame, np.exp(log_proba), table, self.settings_.tails)
         notes = self._predictor().notes(frame)
         notes[impossible] += "; impossible in every class under this estimate, so these are the class shares"
         note = pd.array([note[2:] for note in notes], dtype="str")
-        return pd.DataFrame(columns | {"aleatoric": aleatoric, "epistemic": epistemic, "note": note}, index=frame.index)
+        return pd.DataFrame(columns | {"note": note}, index=frame.index)
 
     def proba_draws(self, X: Any) -> np.ndarray:
         """p(class | x, parameters) for each posterior draw: what the intervals summarise.
@@ -639,7 +666,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         >>> fit.explain({"sky": "sun"}).table["evidence"].round(2).to_dict()
         {'(class shares)': -0.29, 'sky': 0.63}
         """
-        frame = self._align(X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else X)
+        frame = self._align(frames.as_rows(X))
         if not -len(frame) <= row < len(frame):
             raise InputError(f"There is no row at position {row} in a table of {len(frame)}.")
         pair = None
