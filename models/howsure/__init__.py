@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from howsure.naive_bayes.estimator import NaiveBayes as NaiveBayes
     from howsure.naive_bayes.joint import JointTable as JointTable
     from howsure.reporting.analysis import report as report
+    from howsure.reporting.comparison import compare as compare
     from howsure.reporting.contrast import contrast as contrast
     from howsure.reporting.page import Report as Report
     from howsure.storage.fits import load as load
@@ -30,6 +31,7 @@ _HOMES = {
     "NaiveBayes": "naive_bayes.estimator",
     "Prior": "core.priors",
     "Report": "reporting.page",
+    "compare": "reporting.comparison",
     "contrast": "reporting.contrast",
     "load": "storage.fits",
     "read_batches": "tables.reader",

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,16 +13,18 @@ from sklearn.exceptions import ConvergenceWarning
 
 from howsure.core.arithmetic import ranks_within, some_positions
 from howsure.core.errors import InputError
-from howsure.core.finding import Check
+from howsure.core.finding import Check, Picture
 from howsure.core.predictive import Predictive
+from howsure.core.settings import LABELS
 from howsure.core.splits import LEAST_GROUPS, Splits, by_groups, by_rows
 from howsure.core.streams import Stream
+from howsure.core.wording import shortened
 from howsure.fit import Fit
 from howsure.tables import frames
 
-BAYES, POINTS = "full Bayes", ("MAP", "MLE")
+BAYES, POINTS = LABELS[0], LABELS[1:]
 _FOLD_CHAINS, _FOLD_DRAWS = 2, 500  # enough for a mean, which a score is; fitting the proposal costs more
-_SAMPLED_GROUPS = 20
+_SAMPLED_GROUPS, EXPLAINED = 20, 12
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,35 @@ class Review[F: Fit](ABC):
     def facts(self) -> dict[str, Any]:
         """The model's own entries of summary.json."""
         return {}
+
+    @property
+    @abstractmethod
+    def model_words(self) -> str:
+        """Which model the fit has, in a sentence or two."""
+
+    @property
+    def next_step(self) -> str:
+        return "Predict new rows with: howsure predict fit.nc TABLE"
+
+    @abstractmethod
+    def formulas(self) -> list[str]: ...
+
+    def priors_to_read(self) -> pd.DataFrame:
+        table = self.fit.prior_table()
+        return table.assign(prior=table["prior"].map(shortened))
+
+    @abstractmethod
+    def picture(self) -> Picture:
+        """The one that shows the fit."""
+
+    @property
+    @abstractmethod
+    def inputs_to_explain(self) -> list[str]:
+        """Those whose effects a report shows."""
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        return self.fit.effects(self.inputs_to_explain)
 
     def by_method(self, label: str) -> F:
         """The same model by full Bayes, MAP or MLE."""
@@ -140,6 +172,22 @@ class Review[F: Fit](ABC):
         if self.leaves_out_groups:
             return self.group_splits(cases, str(self.group), folds)
         return by_rows(cases.weights, self.strata(self.outcomes(cases.y)), folds, rng)
+
+    def cross_validated(self, cases: Cases, splits: Splits, method: str) -> tuple[pd.DataFrame, dict[str, float]]:
+        """Each scored row's `log_density`, `weight` and `cluster`, and the other scores."""
+        outcomes, tables, digests = self.outcomes(cases.y), [], []
+        for fold, (kept, held) in enumerate(splits.parts):
+            at = np.flatnonzero(held)
+            predictive = self.fold_fit(cases, kept, method).predictive(cases.X.iloc[at])
+            columns = {"log_density": predictive.log_density(outcomes[at]), "weight": held[at]}
+            tables.append(pd.DataFrame(columns | {"cluster": splits.clusters[fold][at] if splits.clusters else at}, at))
+            digests.append(self.digest(predictive))
+        table = pd.concat(tables)
+        return table, self.scores(np.concatenate(digests), outcomes[table.index], table["weight"].to_numpy())
+
+    @property
+    def holds_rows_out_together(self) -> bool:
+        return self.leaves_out_groups
 
     def scored_cases(self, cases: Cases, most: int | None, rng: np.random.Generator, group: str | None = None) -> Cases:
         """A sample to cross-validate on. With groups, it has some rows each of some of them."""

@@ -1,27 +1,25 @@
-"""What each command does. Each returns its exit status."""
+"""The commands that write a report. Each returns its exit status."""
 
-import os
 import re
 import shlex
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 import howsure
-from howsure.cli.output import require_writable, summary, write_csv
+from howsure.cli.output import require_writable, summary
 from howsure.cli.terminal import say
 from howsure.core.errors import InputError
 from howsure.core.parallel import progress
 from howsure.fit import Fit
 from howsure.reporting.trace import read_tree
 from howsure.storage.fits import load
-from howsure.tables.reader import read_batches, read_table, reading_of
+from howsure.tables.reader import read_batches, read_table
 
 type Options = dict[str, Any]
 _OUTPUTS = ("report.html", "summary.json", "fit.nc")
@@ -140,28 +138,3 @@ def _parse_prior(text: str) -> tuple[str, Any]:
     if not found:
         raise InputError(f'Cannot read --prior {text!r}. Write NAME=PRIOR, such as "noise=Gamma(alpha=2, beta=4)".')
     return found[1], howsure.Prior.parse(found[2])
-
-
-def predict(reading: Options, fit: str, table: str, ahead: int | None, out: str | None) -> int:
-    model = load(fit)
-    if ahead is not None:
-        if not hasattr(model, "forecast"):
-            raise InputError(f"{fit} is a classifier. --ahead needs a fit from howsure regress.")
-        return write_csv([model.forecast(ahead)], out, [fit, os.path.join(fit, "fit.nc")])
-
-    def tables() -> Iterator[pd.DataFrame]:
-        with progress("Predicting", None, out is not None):
-            for batch in read_batches(table, like=model, **reading):
-                yield model.predict_table(batch)
-        for note in reading_of(batch)["notes"][:8]:
-            say(note)
-
-    return write_csv(tables(), out, [fit, os.path.join(fit, "fit.nc"), table])
-
-
-def suggest(reading: Options, fit: str, n: int, candidates: str | None, out: str | None) -> int:
-    model = load(fit)
-    if not hasattr(model, "suggest"):
-        raise InputError(f"{fit} is a classifier. suggest needs a fit from howsure regress.")
-    table = model.suggest(n, None if candidates is None else read_table(candidates, like=model, **reading))
-    return write_csv([table], out, [fit, os.path.join(fit, "fit.nc"), candidates])

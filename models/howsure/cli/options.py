@@ -1,4 +1,4 @@
-"""The howsure command: its options. The work is in commands.py, which loads only when a command runs."""
+"""The howsure command: its options. The work is in commands.py and asking.py, which load only when a command runs."""
 
 import gc
 import os
@@ -13,6 +13,7 @@ from howsure.core.errors import InputError
 
 _TABLE = "a CSV, TSV, Excel or Parquet file, or - for standard input"
 _FIT = "a fit.nc written by classify or regress"
+_CSV = "the CSV file to write (default: standard output)"
 _COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COL", "default": []}
 _WORDS: dict[str, Any] = {"action": "append", "metavar": "WORD", "default": []}
 
@@ -107,21 +108,50 @@ def _parser() -> ArgumentParser:
     )
     add("--approximation", default="auto", metavar="A", help="auto (default), exact, hsgp or inducing")
 
-    predict = command(
-        "predict", "FIT (TABLE | --ahead N)", "predict rows or a series' next steps, with intervals, as CSV"
-    )
-    suggest = command("suggest", "FIT", "say where a regression should be measured next, as CSV")
-    for each in (predict, suggest):
+    def asking(name: str, operands: str, text: str) -> ArgumentParser:
+        each = command(name, f"FIT {operands}".strip(), f"{text}, as CSV")
         each.add_argument("fit", metavar="FIT", help=_FIT)
-        each.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
+        each.add_argument("--out", metavar="FILE", help=_CSV)
+        each.add_argument(
+            "--method", metavar="M", help="answer by sample, map or mle, or by all three (default: the fit's)"
+        )
+        return each
+
+    predict = asking("predict", "(TABLE | --ahead N)", "predict rows or a series' next steps, with intervals")
     rows = predict.add_mutually_exclusive_group(required=True)
     rows.add_argument("table", nargs="?", metavar="TABLE", help=_TABLE)
     rows.add_argument("--ahead", type=int, metavar="N", help="forecast this many steps of the series' own calendar")
+    predict.add_argument("--above", type=float, metavar="X", help="add the chance that a new observation exceeds X")
+    predict.add_argument("--below", type=float, metavar="X", help="add the chance that it is less than X")
+    predict.add_argument(
+        "--cost", action="append", default=[], metavar="CLASS=C", help="the cost of missing a class; adds decisions"
+    )
+
+    suggest = asking("suggest", "", "say where a regression should be measured next")
     suggest.add_argument("-n", type=int, default=3, help="how many points (default: 3)")
     suggest.add_argument("--candidates", metavar="TABLE", help="rows to choose from (default: the inputs' range)")
+    suggest.add_argument("--aim", default="curve", help="learn the whole curve (default), or find its max or min")
+
+    effects = asking("effects", "", "say how much each input matters")
+    effects.add_argument(
+        "--interactions", action="store_true", help="say instead how inputs change each other's effects"
+    )
+    slopes = asking("slopes", "[TABLE]", "give the rise per unit of each input")
+    slopes.add_argument("table", nargs="?", metavar="TABLE", help="the rows to take it at (default: its average)")
+    difference = asking("difference", "TABLE", "give a table's first row less its second")
+    difference.add_argument("table", metavar="TABLE", help=_TABLE)
+    for each in (effects, slopes, difference):
+        each.add_argument("--of", metavar="CLASS", help="the class whose probability is meant")
+    optimum = asking("optimum", "", "say where a regression's curve is highest")
+    optimum.add_argument("--aim", default="max", help="max (default) or min")
 
     for each in commands.choices.values():
-        each.set_defaults(reading=_add_reading(each))
+        if each not in (effects, optimum):
+            each.set_defaults(reading=_add_reading(each))
+
+    compare = command("compare", "FIT FIT ...", "rank fits of the same rows by their held-out scores, as CSV")
+    compare.add_argument("fits", nargs="+", metavar="FIT", help=f"{_FIT}, or its folder")
+    compare.add_argument("--out", metavar="FILE", help=_CSV)
 
     diagnose = command("diagnose", "TRACE", "check the draws of any PyMC or ArviZ model, and write a report")
     diagnose.add_argument("trace", metavar="TRACE", help="a NetCDF file written by idata.to_netcdf")
@@ -135,9 +165,10 @@ def run(arguments: Sequence[str]) -> int:
     if "reading" in options:
         options["reading"] = {name: options.pop(name) for name in options["reading"]}
     try:
-        from howsure.cli import commands
+        from howsure.cli import asking, commands
 
-        return getattr(commands, options.pop("command"))(**options)
+        name = options.pop("command")
+        return getattr(commands if hasattr(commands, name) else asking, name)(**options)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from howsure.core.errors import InputError
+from howsure.core.finding import FOUND
 from howsure.storage.files import write_files
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def summary(report: "Report") -> str:
     lines = [f"{report.lead} Verdict: {report.verdict}."]
     lines += [f.text.partition("\n")[0] for f in report.findings if f.name == "data"]
     lines += [f"[{f.verdict}] {f.name}: {f.text.partition('\n')[0]} {f.advice}" for f in first + last]
+    lines += [f"Found: {text}" for question, text in report.answers.items() if question == FOUND]
     return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False) for line in lines)
 
 

@@ -31,17 +31,9 @@ def new_groups(fit: Fit) -> Finding | None:
 def _scores_on_new(fit: Fit, name: str) -> dict[str, float]:
     review = fit._review
     cases = review.scored_cases(review.held_cases(), review.contrast_rows, fit.settings_.rng(Stream.CONTRAST), name)
-    outcomes = review.outcomes(cases.y)
     method = fit.settings_.method if fit.settings_.is_point or fit.draws_.latent else "map"
-    rows, terms, digests = [], [], []
-    for kept, held in review.group_splits(cases, name, FOLDS).parts:
-        rows.append(at := np.flatnonzero(held))
-        predictive = review.fold_fit(cases, kept, method).predictive(cases.X.iloc[at])
-        terms.append(predictive.log_density(outcomes[at]))
-        digests.append(review.digest(predictive))
-    at = np.concatenate(rows)
-    scores = review.scores(np.concatenate(digests), outcomes[at], cases.weights[at])
-    return scores | {"log_score": float(np.average(np.concatenate(terms), weights=cases.weights[at]))}
+    rows, scores = review.cross_validated(cases, review.group_splits(cases, name, FOLDS), method)
+    return scores | {"log_score": float(np.average(rows["log_density"], weights=rows["weight"]))}
 
 
 def unstated_groups(fit: Fit) -> Finding | None:
