@@ -3,8 +3,9 @@
 from howsure.figures.posterior import histograms, intervals, prior_posterior, ranks, traces
 from howsure.figures.replication import replicates
 from howsure.figures.style import CLASS_COLOURS, COLOURS, finish, label, new_figure
-from howsure.gp.plots import components, curve, loo_pit, maps, prior_curves, residuals, slices
+from howsure.gp.plots import components, curve, loo_pit, maps, prior_curves, residuals, slices, strongest
 from howsure.gp.series.plots import forecast
+from howsure.naive_bayes.class_plots import precision_recall, reliability, separation
 from howsure.naive_bayes.plots import calibration, confusion, dependence, explanation, feature_densities, probabilities
 
 __all__ = [
@@ -25,12 +26,16 @@ __all__ = [
     "loo_pit",
     "maps",
     "new_figure",
+    "precision_recall",
     "prior_curves",
     "prior_posterior",
     "probabilities",
     "ranks",
+    "reliability",
     "replicates",
     "residuals",
+    "separation",
     "slices",
+    "strongest",
     "traces",
 ]

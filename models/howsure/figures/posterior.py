@@ -15,6 +15,8 @@ from howsure.inference.posterior import Posterior
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_EVEN = 5.0  # a flat Dirichlet's shares reach at most this many times as far above their median as below
+
 
 def _elements(stages: Sequence[Draws], names: Sequence[str] | None, most: int) -> dict[str, np.ndarray]:
     """The named elements, or the first free ones, as (chain, draw)."""
@@ -39,6 +41,9 @@ def histograms(
             shown.append(np.full(2, marks[title]))
         low, high = np.min(shown), np.max(shown)
         logarithmic = min(values.min() for values in sets.values()) > 0 < low and high > 30 * low
+        middle = np.median(next(iter(sets.values())))
+        if high <= 1 and high - middle < _EVEN * (middle - low):  # a flat prior on a share would seem to favour 1
+            logarithmic = False
         for name, values in sets.items():
             ends = np.quantile(values, [0.005, 0.995] if len(sets) == 1 or name != "prior" else [0.02, 0.98])
             edges = (np.geomspace if logarithmic else np.linspace)(ends[0], ends[1] + 1e-12 * abs(ends[1]), 31)

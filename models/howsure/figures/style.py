@@ -58,7 +58,8 @@ def finish(figure: "Figure", legend: bool = True) -> "Figure":
     figure.legends.clear()
     entries = {name: handle for axis in figure.axes for handle, name in zip(*axis.get_legend_handles_labels())}
     if legend and entries:
-        columns = len(entries) if sum(len(name) + 8 for name in entries) < 105 else 3
+        room = 13 * figure.get_figwidth()  # in letters
+        columns = len(entries) if sum(len(name) + 8 for name in entries) < room else int(room // 35) + 1
         figure.legend(
             list(entries.values()), list(entries), loc="outside upper center", ncols=columns, frameon=False, fontsize=9
         )

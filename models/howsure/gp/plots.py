@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from howsure.answers.effects import moves
 from howsure.core.arithmetic import some_positions
 from howsure.core.errors import InputError
 from howsure.core.names import column_name
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
 
 _POINTS = 1500  # more would only blacken the picture
-_SHOWN_PERIODS = 12
+_SHOWN_PERIODS, _GROUPS = 12, 40
 
 
 def _data(fit: "GaussianProcess") -> tuple[pd.DataFrame, np.ndarray]:
@@ -30,13 +31,13 @@ def _data(fit: "GaussianProcess") -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def typical_rows(fit: "GaussianProcess", rows: int) -> np.ndarray:
-    """Encoded rows with each input at its median or commonest level."""
+    """Encoded rows with each input at its median or commonest level, in a new group."""
     spec = fit.spec_
     X = spec.rows.X[:: len(spec.rows) // 20_000 + 1]
     row = np.median(X, axis=0)
     for item, place in zip(spec.inputs.items, spec.inputs.places):
         if item.kind == "categorical":
-            row[place] = item.indicators(X[:, place].sum(axis=0).argmax(keepdims=True))
+            row[place] = item.indicators(np.where(item.is_group, -1, X[:, place].sum(axis=0).argmax(keepdims=True)))
     return np.tile(row, (rows, 1))
 
 
@@ -56,10 +57,10 @@ def _line(
 
 
 def by_effect(fit: "GaussianProcess") -> list[str]:
-    """The inputs, from the one along which the mean moves most."""
-    lines = {name: _line(fit, name, 9) for name in fit.spec_.inputs.names}
-    means = np.split(fit.predict(pd.concat(lines.values())), np.cumsum([len(line) for line in lines.values()])[:-1])
-    return [name for _, name in sorted(zip((-np.ptp(mean) for mean in means), lines))]
+    """The inputs, from the one along which the curve swings most."""
+    surface = fit._surface(None)
+    ranked = fit._cached("by effect", lambda: [move.name for move in moves(surface, surface.inputs)])
+    return list(dict.fromkeys([*ranked, *surface.inputs])) or fit.spec_.inputs.names
 
 
 def _name_axis(axis: Any, values: pd.Series, side: str = "xaxis") -> None:
@@ -134,6 +135,29 @@ def curve(fit: "GaussianProcess", beside: "GaussianProcess | None" = None, X: An
     return finish(figure)
 
 
+def strongest(fit: "GaussianProcess") -> "Figure":
+    """The curve along the strongest input, among the data as they would be if their other inputs were typical."""
+    name, (data, y), inputs = by_effect(fit)[0], _data(fit), fit.spec_.inputs
+    figure, (axis,) = new_figure(height=3.6)
+    line, others = _line(fit, name, 200), [item.name for item in inputs.own if item.name != name]
+    draw_bands(axis, fit, line[name], fit.predict_table(line))
+    if others:
+        own, typical = (fit._surface(None).means(rows)[:, 0] for rows in (data, data.assign(**line[others].iloc[0])))
+        is_ratio = not fit.spec_.observation.has_the_curves_mean and own.min() > 0
+        y = y * typical / own if is_ratio else y + typical - own
+    x = data[name]
+    if x.dtype.kind not in "fiM":
+        x = x.map({level: place for place, level in enumerate(line[name])})
+        x += Stream.PLOTTED_ROWS.same_for_all().uniform(0.1, 0.3, len(x))
+    elif inputs.group is not None and not others:
+        for _, own in list(data.assign(**{fit.table_.target: y}).groupby(inputs.names[inputs.group]))[:_GROUPS]:
+            own = own.sort_values(name)
+            axis.plot(own[name], own[fit.table_.target], color=INK, lw=0.4, alpha=0.4)
+    axis.scatter(x, y, s=np.clip(1000 / len(y), 3, 22), color=INK, lw=0, zorder=3, label="data")
+    axis.set_ylabel(label(fit.table_.target))
+    return finish(figure)
+
+
 def slices(
     fit: "GaussianProcess", beside: "GaussianProcess | None" = None, names: Sequence[str] | None = None
 ) -> "Figure":
@@ -180,8 +204,13 @@ def components(fit: "GaussianProcess", X: Any = None) -> "Figure":
         item = inputs.items[factor.columns[0]]
         reach = min(item.extent, _SHOWN_PERIODS * factor.leaf.period) if isinstance(factor.leaf, Season) else None
         line = _line(fit, item.name, 400, reach=reach) if X is None else fit._align(X, inputs.names)
+        title = covariance.term_names[t]
+        if X is None and inputs.group is not None and not item.is_group:
+            group = inputs.items[inputs.group]
+            line[group.name] = group.levels[0]
+            title += f", for {label(group.levels[0])}" * any(covariance.factors[j].leaf.takes_groups for j in term)
         draw_bands(axis, fit, line[item.name], fit._component(line, t))
-        axis.set_title(covariance.term_names[t], fontsize=10, loc="left")
+        axis.set_title(title, fontsize=10, loc="left")
     return finish(figure)
 
 

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from howsure.core.finding import Picture
 from howsure.core.predictive import Predictive
 from howsure.core.splits import Splits, by_origin
-from howsure.core.wording import number
+from howsure.core.wording import number, shortened
 from howsure.gp.checks import CHECKS
+from howsure.gp.checks.predictions import opening
+from howsure.gp.formulas import formulas
+from howsure.gp.plots import by_effect
 from howsure.gp.series.backtest import Backtest, horizon
 from howsure.gp.series.future import axis_of
-from howsure.review import BAYES, POINTS, Cases, Review
+from howsure.review import BAYES, EXPLAINED, POINTS, Cases, Review
 from howsure.tables import frames
 
 if TYPE_CHECKING:
@@ -56,6 +60,36 @@ class RegressionReview(Review["GaussianProcess"]):
             codes = frames.factorize(cases.X[self.group])[0]
             cases = cases[rng.permutation(codes.max() + 1)[codes] < max(2, most / np.bincount(codes).mean())]
         return cases[np.sort(np.argsort(self._times(cases), kind="stable")[-most:])]
+
+    @property
+    def holds_rows_out_together(self) -> bool:
+        return self.fit.spec_.is_series or self.leaves_out_groups
+
+    @property
+    def model_words(self) -> str:
+        spec, kept = self.fit.spec_, [step.name for step in self.fit.spec_.steps if step.kept]
+        offsets = f" Each group of {self.group} has its own level." if self.group else ""
+        if kept:
+            return f"A Gaussian process, for which the fit chose {'; '.join(kept)}.{offsets}"
+        text = f"A Gaussian process with the kernel {shortened(spec.kernel)} and {spec.observation.words}.{offsets}"
+        return text + " The data asked for no amendment." * bool(spec.steps)
+
+    @property
+    def next_step(self) -> str:
+        return "Forecast with: howsure predict fit.nc --ahead N" if self.fit.spec_.is_series else super().next_step
+
+    def formulas(self) -> list[str]:
+        return formulas(self.fit.spec_, self.fit.table_.target)
+
+    def picture(self) -> Picture:
+        return opening(self.fit)
+
+    @property
+    def inputs_to_explain(self) -> list[str]:
+        spec = self.fit.spec_
+        time = [spec.time.name] if spec.time and spec.is_series else []
+        own = [item.name for item in spec.inputs.own if item.name not in time]
+        return own if len(own) <= EXPLAINED else [name for name in by_effect(self.fit) if name in own][:EXPLAINED]
 
     @cached_property
     def backtest(self) -> Backtest:

@@ -11,6 +11,7 @@ from howsure.core import upward
 from howsure.core.arithmetic import log_mean_exp
 from howsure.core.finding import Finding
 from howsure.core.settings import Settings
+from howsure.core.wording import cell_text
 from howsure.naive_bayes import plots
 from howsure.naive_bayes.blocks.base import Parts
 from howsure.naive_bayes.blocks.dirichlet import Dirichlet
@@ -40,10 +41,14 @@ class Explanation:
         return f"Log odds of {self.classes[0]} against {self.classes[1]}: {self.log_odds:.3f}"
 
     def __repr__(self) -> str:
-        return f"{self._title()}\n{self.table}"
+        return f"{self._title()}\n{self.table.to_string(max_rows=40, max_colwidth=30, float_format='{:.3f}'.format)}"
 
     def _repr_html_(self) -> str:
         return upward.as_html(self._title(), [Finding("explanation", "info", "", table=self.table)])
+
+
+def _shown(value: Any) -> str:
+    return cell_text(value) if isinstance(value, float) else label_text(value)
 
 
 def _parts(predictor: Predictor, row: pd.DataFrame) -> Iterator[tuple[int, Parts]]:
@@ -53,7 +58,7 @@ def _parts(predictor: Predictor, row: pd.DataFrame) -> Iterator[tuple[int, Parts
         evidence, drawn = predictor.block_evidence(block, data)[0], block.by_term(predictor.values, data)[0]
         for term, (name, columns) in enumerate(block.terms.items()):
             if spec.group_of[first + term] >= 0:
-                cells = [label_text(row[column].iloc[0]) for column in columns if row[column].notna().all()]
+                cells = [_shown(row[column].iloc[0]) for column in columns if row[column].notna().all()]
                 is_shown = len(columns) <= _SHOWN_CELLS and all(spec.kinds[column] != "text" for column in columns)
                 whole = Parts(
                     [name],

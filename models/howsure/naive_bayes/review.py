@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from howsure.core.errors import listed
+from howsure.core.finding import Picture
 from howsure.core.predictive import Predictive
 from howsure.naive_bayes.blocks.base import LeftOut
 from howsure.naive_bayes.checks import CHECKS
+from howsure.naive_bayes.class_plots import separation
 from howsure.naive_bayes.counting import split_rows
 from howsure.naive_bayes.loo import unit_rows
 from howsure.naive_bayes.prediction import ranking_rows
 from howsure.naive_bayes.predictive import Classes
 from howsure.naive_bayes.scores import class_scores, predicted_class
-from howsure.review import BAYES, POINTS, Cases, Review
+from howsure.review import BAYES, EXPLAINED, POINTS, Cases, Review
 from howsure.tables.frames import UNSEEN
 
 if TYPE_CHECKING:
@@ -38,6 +41,32 @@ class ClassifierReview(Review["NaiveBayes"]):
     @property
     def group(self) -> str | None:
         return self.fit.spec_.tally.group
+
+    @property
+    def model_words(self) -> str:
+        plan = self.fit.spec_.plan
+        if plan.is_chosen:
+            return f"Naive Bayes, for which the fit chose {'; '.join(step.name for step in plan.steps if step.kept)}."
+        if plan.is_weighted or plan.added:
+            parts = ["weights on its evidence"] * plan.is_weighted + ["dependent columns"] * bool(plan.added)
+            return f"Naive Bayes with {' and '.join(parts)}."
+        return "Textbook Naive Bayes." + " Held-out rows asked for no amendment." * bool(plan.steps)
+
+    def formulas(self) -> list[str]:
+        spec, target = self.fit.spec_, self.fit.table_.target
+        lines = [f"P({target} = c | x) ∝ class_share[c] × Πⱼ p(xⱼ | c){'^weight[j]' if spec.weights else ''}"]
+        used, by_formula = {term for terms in spec.groups.values() for term in terms}, dict[str, list[str]]()
+        for block in spec.blocks:
+            by_formula.setdefault(block.formula, []).extend(term for term in block.terms if term in used)
+        return lines + [f"xⱼ | c ~ {formula}, for {listed(terms, 6)}" for formula, terms in by_formula.items() if terms]
+
+    def picture(self) -> Picture:
+        caption = "Each row was predicted without having been seen. The further right, the surer of the right answer."
+        return Picture(lambda: separation(self.fit.loo()), "Held-out probabilities of each row's true class", caption)
+
+    @property
+    def inputs_to_explain(self) -> list[str]:
+        return [name for name in self.order if self.fit.table_.kinds[name] != "text"][:EXPLAINED]
 
     def score_words(self, scores: Mapping[str, float]) -> str:
         commonest = (weights := self.fit.spec_.tally.weights).max() / weights.sum()

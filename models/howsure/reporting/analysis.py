@@ -6,16 +6,17 @@ from typing import Any
 
 from howsure.core.draws import ROUTES
 from howsure.core.errors import InputError, listed
-from howsure.core.finding import Check, Finding, Section
+from howsure.core.finding import FOUND, Check, Finding, Picture, Section
 from howsure.core.parallel import progress
 from howsure.core.wording import count
 from howsure.fit import Fit, split_target
 from howsure.inference.posterior import Posterior
-from howsure.reporting import contrast_checks, data_checks, group_checks, posterior_checks, trace_checks
+from howsure.reporting import contrast_checks, data_checks, effect_checks, group_checks, posterior_checks, trace_checks
 from howsure.reporting.other_rows import other_rows
 from howsure.reporting.page import Report
 from howsure.reporting.trace import Trace, is_tree
 
+_FINDINGS = ("forecast", "effects", "telling words and levels")
 _QUESTIONS = {
     "How well does it predict?": "held-out performance",
     "How sure is it?": "uncertainty",
@@ -72,7 +73,7 @@ def report(
     review, table = fit._review, fit.table_
     provenance = data_checks.provenance(fit, command)
     checks: list[Check] = [*data_checks.CHECKS, *posterior_checks.CHECKS, *review.checks]
-    checks += [*group_checks.CHECKS, *contrast_checks.CHECKS]
+    checks += [*group_checks.CHECKS, *contrast_checks.CHECKS, *effect_checks.CHECKS]
     if X is not None and y is not None:
         frame, target = split_target(X, y)
         checks.append(Check(Section.HELD_OUT, "other rows", lambda fit: other_rows(fit, frame, target)))
@@ -92,8 +93,21 @@ def report(
     }
     source = f" of {table.reading['file']}" if table.reading.get("file") else ""
     lead = f"{review.title} on {count(table.rows_used, 'row')}{source}, by {ROUTES[fit.draws_.route]}."
-    answers = _answers(findings, "Predict new rows with: howsure predict fit.nc TABLE")
-    return Report(title or f"How sure is the prediction of {table.target}?", lead, answers, findings, facts, fit)
+    answers = _answers(findings, review.next_step, review.model_words)
+    title = title or f"How sure is the prediction of {table.target}?"
+    return Report(title, lead, answers, findings, facts, fit, _opening(fit, findings) if full else None)
+
+
+def _opening(fit: Fit, findings: list[Finding]) -> Picture | None:
+    """If it cannot be drawn, a finding says so."""
+    check = Check[Fit](
+        Section.PREDICTIONS, "picture", lambda _: Finding("picture", "info", "", figures=[fit._review.picture()])
+    )
+    with warnings.catch_warnings(action="ignore"):
+        finding = _run(check, fit, True)
+    assert finding is not None
+    findings += [] if finding.figures else [finding]
+    return next(iter(finding.figures), None)
 
 
 def _trace_report(trace: Trace, title: str | None, full: bool, command: str | None) -> Report:
@@ -131,6 +145,8 @@ def _held_out_facts(fit: Fit) -> dict[str, Any]:
         facts["loo"] = {"elpd": loo.elpd, "se": loo.se, "held_out": loo.held_out, "leaves_out": loo.leaves_out}
         facts["loo"] |= loo.scores
     facts |= fit._review.facts
+    if "effects" in vars(fit._review):
+        facts["effects"] = fit._review.effects.astype({"from": str, "to": str}).to_dict("index")
     if contrast := contrast_checks.made_contrast(fit):
         facts["contrast"] = {
             "scores": contrast.scores.to_dict("index"),
@@ -169,7 +185,7 @@ def _run_all(subject: Posterior, checks: Sequence[Check], full: bool, provenance
     return findings
 
 
-def _answers(findings: list[Finding], if_all_is_well: str) -> dict[str, str]:
+def _answers(findings: list[Finding], if_all_is_well: str, model: str | None = None) -> dict[str, str]:
     first = {finding.name: finding.text.partition("\n\n")[0] for finding in findings}
     verdict = next(finding.verdict for finding in findings if finding.name == "convergence")
     problems = [finding for finding in findings if finding.verdict in ("warn", "fail")]
@@ -181,8 +197,11 @@ def _answers(findings: list[Finding], if_all_is_well: str) -> dict[str, str]:
     elif verdict == "pass":
         trust = f"Yes, as far as these checks can tell. {trust} No check of the model raised a warning."
     steps = [f"{finding.name.capitalize()}: {finding.advice}" for finding in problems]
+    found = [first[name] for name in _FINDINGS if name in first]
     return {
+        **({FOUND: "\n".join(found[:2])} if found else {}),
         "Can this fit be trusted?": trust,
+        **({"Which model?": model} if model else {}),
         **{
             question: first[name].removeprefix(f"{question} ") for question, name in _QUESTIONS.items() if name in first
         },

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from howsure.core.finding import VERDICTS, Finding, Picture
+from howsure.core.finding import FOLDED, VERDICTS, Finding, Picture
 from howsure.core.wording import as_text
 from howsure.fit import Fit
 from howsure.storage.files import write_files
@@ -37,6 +37,7 @@ def _templates() -> Any:
         lstrip_blocks=True,
     )
     environment.filters |= {"image": _image, "grid": _grid, "prose": _prose}
+    environment.filters["worst"] = lambda findings: max((finding.verdict for finding in findings), key=VERDICTS.index)
     environment.filters["heading"] = lambda text: text[:1].upper() + text[1:]
     return environment
 
@@ -46,9 +47,13 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]+", r"<code>\g<0></code>", html.escape(text, quote=False)))
 
 
-def _image(figure: Any) -> str:
+def _image(figure: Any, for_phone: bool = False) -> str:
+    """Empty if the figure has no narrow form."""
+    from howsure.figures.narrow import narrowed
     from howsure.figures.svg import as_svg
 
+    if for_phone and (figure := narrowed(figure)) is None:
+        return ""
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
 
 
@@ -108,6 +113,8 @@ class Report:
         Further entries of summary.json.
     fit : NaiveBayes or GaussianProcess, optional
         The fit to save with the page.
+    picture : Picture, optional
+        The one for the first screen.
 
     Examples
     --------
@@ -123,6 +130,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     fit: Fit | None = None
+    picture: Picture | None = None
 
     def add(
         self,
@@ -132,6 +140,7 @@ class Report:
         figure: Any = None,
         alt: str = "",
         caption: str = "",
+        code: str = "",
     ) -> Self:
         """Append a section.
 
@@ -149,6 +158,8 @@ class Report:
             What the figure shows, for a reader who cannot see it.
         caption : str
             How to read it.
+        code : str
+            Code or formulas, shown as typed.
 
         Returns
         -------
@@ -163,7 +174,9 @@ class Report:
         2
         """
         figures = [] if figure is None else [Picture(lambda: figure, alt or heading, caption)]
-        self.findings.append(Finding(heading, "info", text, table=table, figures=figures, section=heading))
+        self.findings.append(
+            Finding(heading, "info", text, table=table, figures=figures, section=heading, formulas=code.splitlines())
+        )
         return self
 
     def __getitem__(self, name: str) -> Finding:
@@ -191,7 +204,11 @@ class Report:
         sections: dict[str, list[Finding]] = {}
         for finding in self.findings:
             sections.setdefault(finding.section or finding.name, []).append(finding)
-        return _templates().get_template("page.html").render(report=self, sections=sections)
+        return (
+            _templates()
+            .get_template("page.html")
+            .render(report=self, sections=sections, folded=FOLDED if self.answers else ())
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The content of summary.json.

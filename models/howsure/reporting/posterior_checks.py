@@ -15,7 +15,9 @@ _SENSITIVE = 0.05  # ArviZ's threshold, from Kallioinen et al. 2023
 
 def convergence(posterior: Posterior) -> Finding:
     finding = posterior.diagnose()
-    worst = list(posterior.summary()["ess_bulk"].dropna().nsmallest(4).index)
+    chained = [name for draws in posterior.stages_ if draws.from_chains for name in draws.labels()]
+    sizes = posterior.summary()["ess_bulk"].dropna()
+    worst = list(sizes[sizes.index.isin(chained)].nsmallest(4).index)
     if worst and posterior.draws_.shape[1] >= 50 and posterior.draws_.shape[0] > 1:
         finding.figures = [
             Picture(

@@ -12,6 +12,7 @@ CHECKS = [
     Check(Section.MODEL, "prior predictive", model.prior_predictive),
     Check(Section.CONVERGENCE, "approximation", model.approximation),
     Check(Section.CONVERGENCE, "likelihood approximation", observation.sites),
+    Check(Section.PREDICTIONS, "forecast", predictions.forecast, only_informs=True),
     Check(Section.PREDICTIONS, "uncertainty", predictions.uncertainty, only_informs=True),
     Check(Section.PREDICTIONS, "where to measure next", predictions.next_points, only_informs=True),
     Check(Section.HELD_OUT, "held-out performance", held_out.performance),

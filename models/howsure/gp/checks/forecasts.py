@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from howsure.core.finding import Finding, Picture, judged
-from howsure.core.wording import count, number
+from howsure.core.wording import count, interval, number
 from howsure.gp.series import plots
 from howsure.gp.series.backtest import horizon
 from howsure.gp.validation import is_refitted
@@ -42,13 +42,9 @@ def outlook(fit: "GaussianProcess") -> str:
     """A sentence on the first series' forecast."""
     steps = horizon(fit.spec_)
     table = plots.ahead(fit, steps).iloc[:steps]
-    first, last = (
-        f"{number(row['mean'], width := row['obs_upper'] - row['obs_lower'])} "
-        f"({number(row['obs_lower'], width)} to {number(row['obs_upper'], width)})"
-        for _, row in table.iloc[[0, -1]].iterrows()
-    )
+    first, last = (interval(row, ends=("obs_lower", "obs_upper")) for _, row in table.iloc[[0, -1]].iterrows())
     whose = f" of {table.iloc[0, 0]}" if fit.spec_.inputs.group is not None else ""
     return (
         f"With {fit.settings_.ci_prob:.0%} intervals, the next value{whose} is {first}, and that "
         f"{count(steps, 'step')} ahead is {last}."
-    )
+    ) + " The other inputs are taken to be typical." * (len(fit.spec_.inputs.own) > 1)

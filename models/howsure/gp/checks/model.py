@@ -8,7 +8,7 @@ import pandas as pd
 from howsure.core.errors import listed
 from howsure.core.finding import Finding, Picture, judged
 from howsure.core.limits import LIMITS
-from howsure.core.wording import count, either
+from howsure.core.wording import count, either, shortened
 from howsure.gp import plots
 from howsure.gp.prediction import prediction_draws
 from howsure.gp.solvers.sizing import CURVE_TOLERANCE, MEAN_TOLERANCE
@@ -50,9 +50,9 @@ def empty_inputs(fit: "GaussianProcess") -> Finding | None:
 
 
 def model(fit: "GaussianProcess") -> Finding:
-    spec = fit.spec_
-    text = f"A Gaussian process with the kernel {spec.kernel}, a {spec.mean} mean and {spec.observation.words}. "
-    text += "A length scale is how far an input must move for the curve to change much. "
+    spec, formulas = fit.spec_, fit._review.formulas()
+    text = f"A Gaussian process with the kernel {shortened(spec.kernel)}, a {spec.mean} mean and "
+    text += f"{spec.observation.words}. A length scale is how far an input must move for the curve to change much. "
     text += _MEANINGS.get(spec.observation.name, "The amplitude and the noise are sds of the target.")
     if dates := [item for item in spec.inputs.items if item.kind == "date"]:
         text += (
@@ -66,13 +66,14 @@ def model(fit: "GaussianProcess") -> Finding:
     if spec.mean == "linear":
         text += " The intercept is the mean at the inputs' averages."
     if fit.settings_.method == "mle":
-        return Finding("model", "info", text + " Maximum likelihood uses no priors.")
+        return Finding("model", "info", text + " Maximum likelihood uses no priors.", formulas=formulas)
     if not fit.draws_.is_point:
         text += (
             f" Predictions mix {min(prediction_draws(spec), np.prod(fit.draws_.shape))} evenly spaced posterior draws."
         )
+    table = fit._review.priors_to_read()
     note = f"Lower and upper enclose {fit.settings_.ci_prob:.0%} of each prior. Replace one with --prior."
-    return Finding("model", "info", text, table=fit.prior_table(), table_note=note)
+    return Finding("model", "info", text, table=table, table_note=note, formulas=formulas)
 
 
 def approximation(fit: "GaussianProcess") -> Finding | None:

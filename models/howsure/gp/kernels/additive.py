@@ -32,6 +32,7 @@ class Additive(Leaf):
     rbf + additive('age', 'dose')
     """
 
+    formula = "the mean over its inputs of exp(−r² / 2)"
     kind, takes_labels, fades = "additive", False, False
 
     def default_priors(self, inputs: list[Input], rows: int) -> dict[str, list[Any]]:

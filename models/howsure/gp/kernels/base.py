@@ -74,6 +74,7 @@ class Leaf(Kernel):
     """
 
     kind: ClassVar[str]  # its word in an expression
+    formula: ClassVar[str] = ""  # for a report
     column_parameters: ClassVar[tuple[str, ...]] = ("lengthscale",)  # one value for each input
     scalar_parameters: ClassVar[tuple[str, ...]] = ()
     takes_labels: ClassVar[bool] = True

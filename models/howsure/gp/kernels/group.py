@@ -27,6 +27,7 @@ class Group(Leaf):
     rbf + linear * group
     """
 
+    formula = "1 within a group, and otherwise 0"
     kind, column_parameters, takes_groups, fades = "group", (), True, False
 
     def default_priors(self, inputs: list[Input], rows: int) -> dict[str, list[Any]]:

@@ -29,6 +29,7 @@ class Linear(Leaf):
     linear('dose')
     """
 
+    formula = "Σ x x′ / lengthscale²"
     kind, fades = "linear", False
 
     def default_priors(self, inputs: list[Input], rows: int) -> dict[str, list[Any]]:

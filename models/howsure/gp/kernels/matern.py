@@ -39,6 +39,7 @@ class Matern12(Stationary):
     matern12('depth', 'width')
     """
 
+    formula = "exp(−r)"
     kind, smoothness = "matern12", 0.5
     has_cusp = True
 
@@ -74,6 +75,7 @@ class Matern32(Stationary):
     matern32('depth', 'width')
     """
 
+    formula = "(1 + √3 r) exp(−√3 r)"
     kind, smoothness = "matern32", 1.5
 
     @staticmethod
@@ -108,6 +110,7 @@ class Matern52(Stationary):
     matern52('depth', 'width')
     """
 
+    formula = "(1 + √5 r + 5 r² / 3) exp(−√5 r)"
     kind, smoothness = "matern52", 2.5
 
     @staticmethod

@@ -33,6 +33,7 @@ class Periodic(Stationary):
     periodic('date', period=1)
     """
 
+    formula = "exp(−2 Σ sin²(π (x − x′) / period) / lengthscale²)"
     kind, column_parameters = "periodic", ("lengthscale", "period")
     takes_labels, fades, repeats, is_own_slope = False, False, True, True
 

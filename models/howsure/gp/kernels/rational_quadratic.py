@@ -29,6 +29,7 @@ class RationalQuadratic(Stationary):
     rational_quadratic(alpha=2)
     """
 
+    formula = "(1 + r² / (2 alpha))^−alpha"
     kind, scalar_parameters = "rational_quadratic", ("alpha",)
 
     def default_priors(self, inputs: list[Input], rows: int) -> dict[str, list[Any]]:

@@ -27,6 +27,7 @@ class RBF(Stationary):
     rbf('age', lengthscale=2)
     """
 
+    formula = "exp(−r² / 2)"
     kind, smoothness, is_own_slope = "rbf", np.inf, True
 
     @staticmethod

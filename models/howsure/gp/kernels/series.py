@@ -145,6 +145,7 @@ class Season(Fading):
     season('date', period=1, harmonics=2)
     """
 
+    formula = "exp(−r) Σⱼ wⱼ cos(2π j (x − x′) / period), with wⱼ ∝ j^−decay"
     kind, fades, repeats, size = "season", False, True, Size(0.3, 1.1, 1.0)
     column_parameters, scalar_parameters, settings = ("lengthscale", "period"), ("decay",), ("harmonics",)
 

@@ -51,6 +51,9 @@ class Observation:
         """What a report calls it, such as "Normal noise"."""
         raise NotImplementedError
 
+    def formulas(self, y: str) -> list[str]:
+        return [f"{y} = f(x), with {self.words}"]
+
     @property
     def varies(self) -> bool:
         """Whether `form` depends on the parameters. A large table freezes it, to be compressed."""

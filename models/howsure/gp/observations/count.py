@@ -34,6 +34,9 @@ class Count(Latent):
 
     gaps: Mapping[str, int] = field(default_factory=dict)
 
+    def formulas(self, y: str) -> list[str]:
+        return [f"{y} ~ NegativeBinomial(mean μ, variance μ + (noise μ)²)", "μ = exp(f(x))"]
+
     def saved(self) -> dict[str, Any]:
         return {"empty_cells": self.gaps}
 

@@ -45,6 +45,7 @@ class Normal(Gaussian):
 
     name = "normal"
     noise_words: ClassVar[str] = "Normal noise"
+    family: ClassVar[str] = "Normal("
 
     transform: Transform | None = None
     noise_terms: tuple[NoiseTerm, ...] = ()
@@ -59,6 +60,10 @@ class Normal(Gaussian):
     def words(self) -> str:
         noise = f"{self.noise_words} that varies with the inputs" if self.noise_terms else self.noise_words
         return f"{noise}, on {self.transform.words} of the target" if self.transform else noise
+
+    def formulas(self, y: str) -> list[str]:
+        sd = "noise × exp(Σ noise_weight × term(x))" if self.noise_terms else "noise"
+        return [f"{y} ~ {self.family}f(x), {sd})", *([f"g(y) ∝ {self.transform.formula}"] if self.transform else [])]
 
     @property
     def varies(self) -> bool:

@@ -22,6 +22,7 @@ class Student(Normal):
     """What is the Normal's sd is this one's scale. In PyMC, a hidden `stretch` multiplies each row's variance."""
 
     name, noise_words, hidden, has_sites, varies = "student", "Student-t noise", ("stretch",), True, True
+    family = "StudentT(freedom, "
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
         return [*super().parameters(sd, stated), Parameter("freedom", [_FREEDOM_PRIOR])]

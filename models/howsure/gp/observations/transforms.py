@@ -23,6 +23,7 @@ class Transform:
     """From y between `low` and `high` to the curve's scale. A value that would pass a bound is at the bound."""
 
     name: ClassVar[str]
+    formula: ClassVar[str]
     has_power: ClassVar[bool] = False
 
     low: float
@@ -83,7 +84,7 @@ class Transform:
 
 
 class Log(Transform):
-    name = "log"
+    name, formula = "log", "log y"
 
     def forward(self, y: Any, power: Any, math: Any = np) -> Any:
         return self.typical * (1 + self.log_ratio(y, math))
@@ -99,6 +100,7 @@ class BoxCox(Transform):
     """A power of 1 changes nothing, and one near 0 is the logarithm."""
 
     name, has_power, words = "box-cox", True, "a Box-Cox transform"
+    formula = "(y^power − 1) / power"
 
     def forward(self, y: Any, power: Any, math: Any = np) -> Any:
         return self.typical * (1 + math.expm1(power * self.log_ratio(y, math)) / power)
@@ -120,7 +122,7 @@ class BoxCox(Transform):
 
 
 class Logit(Transform):
-    name = "logit"
+    name, formula = "logit", "log((y − low) / (high − y))"
 
     @property
     def _width(self) -> float:

@@ -18,11 +18,15 @@ if TYPE_CHECKING:
 _PANELS, _SHOWN_STEPS, _SHOWN_HORIZONS = 3, 150, 4
 
 
-def ahead(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
-    """The first few groups' forecasts, with any other input at a typical value."""
+def future_rows(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
+    """The first few groups' next steps, with any other input at a typical value."""
     rows = next_rows(fit.spec_, steps).head(_PANELS * steps)
-    others = fit.spec_.inputs.decode(typical_rows(fit, len(rows))).drop(columns=rows.columns)
-    return pd.concat([rows, fit.predict_table(pd.concat([rows, others], axis=1))], axis=1)
+    return pd.concat([rows, fit.spec_.inputs.decode(typical_rows(fit, len(rows))).drop(columns=rows.columns)], axis=1)
+
+
+def ahead(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
+    rows = future_rows(fit, steps)
+    return pd.concat([rows.iloc[:, : 1 + (fit.spec_.inputs.group is not None)], fit.predict_table(rows)], axis=1)
 
 
 def forecast(fit: "GaussianProcess", steps: int | None = None) -> "Figure":

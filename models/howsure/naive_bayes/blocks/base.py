@@ -55,6 +55,7 @@ class Block:
     """`estimate` is "predictive", or the point estimate in use: "map", "flat map" (without the Jacobian) or "mle"."""
 
     kind: ClassVar[str]  # its word in `features`
+    formula: ClassVar[str] = "the block's own distribution"  # of a term given the class, for a report
     cells: ClassVar[str]  # what its columns hold: "number", "label" or "text"
     parameters: ClassVar[tuple[str, ...]]
     statistics: ClassVar[type[Statistics]]

@@ -26,6 +26,7 @@ def share_summary(
 
 
 class Categorical(Dirichlet):
+    formula = "Categorical(levels[c, j])"
     kind, cells, parameters, level_dim, statistics = "categorical", "label", ("levels",), "level", ColumnCounts
 
     @classmethod

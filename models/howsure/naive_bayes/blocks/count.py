@@ -18,6 +18,7 @@ from howsure.tables import frames
 class Count(Numeric):
     """rate ~ Gamma(alpha, beta), and the cell is Poisson."""
 
+    formula = "Poisson(rate[c, j])"
     kind, dim, parameters, cell_type = "count", "count_feature", ("rate",), int
 
     @classmethod

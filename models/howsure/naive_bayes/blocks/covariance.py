@@ -30,6 +30,7 @@ def _lower(precision: Any) -> Any:
 class Covariance(Added):
     """Its numbers are those of the codings, less `origin` and over `unit`. Only rows without a gap are counted."""
 
+    formula = "MultivariateNormal(centre[c], covariance)"
     origin: np.ndarray
     unit: np.ndarray
     rows: np.ndarray  # (K,)

@@ -25,6 +25,7 @@ _FREE_TO_START = {
 class Gaussian(Numeric):
     """variance ~ InverseGamma(alpha, beta), and mean | variance ~ Normal(centre, variance / strength)."""
 
+    formula = "Normal(mean[c, j], variance[c, j])"
     kind, dim, parameters = "gaussian", "feature", ("mean", "mean_strength", "variance")
 
     @classmethod

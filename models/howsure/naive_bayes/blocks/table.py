@@ -33,6 +33,7 @@ def _with_margin(table: np.ndarray) -> np.ndarray:
 class Table(Added):
     """The first coding's cell is Categorical, given the class and any second coding's cell."""
 
+    formula = "Categorical(cells[c, j]) over bins or levels"
     counts: np.ndarray  # class, given cell, cell
     strength: float  # of the prior, in rows
 

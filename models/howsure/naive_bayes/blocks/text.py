@@ -16,6 +16,7 @@ from howsure.naive_bayes.words import word_counts
 
 
 class Text(Dirichlet):
+    formula = "Multinomial(words[c, j])"
     kind, cells, parameters, level_dim, statistics = "text", "text", ("words",), "word", WordCounts
 
     @classmethod

@@ -10,13 +10,13 @@ from howsure.core.finding import Finding, Picture, judged
 from howsure.core.steps import CLEAR
 from howsure.core.wording import count, either, number
 from howsure.figures import posterior as figures
-from howsure.naive_bayes import plots
+from howsure.naive_bayes import class_plots, plots
 
 if TYPE_CHECKING:
     from howsure.naive_bayes.estimator import NaiveBayes
 
 _CHANCE_SDS, _MATTERS = 3, 1.25  # a difference must exceed this many sds, and this ratio
-_SMALL_CLASS = 5
+_SMALL_CLASS, _RARE = 5, 0.25
 
 
 def performance(fit: "NaiveBayes") -> Finding:
@@ -38,6 +38,10 @@ def performance(fit: "NaiveBayes") -> Finding:
         f"the commonest class. Its log loss is {number(loo.log_loss)}, against "
         f"{number(baseline)} from the class shares alone."
     )
+    if (rare := sizes[(sizes > 0) & (sizes < min(_RARE, sizes.max() / 3))]).size:
+        own = loo.per_class.loc[name := rare.idxmin()]
+        precision = "it is never predicted" if np.isnan(own["precision"]) else f"its precision {own['precision']:.0%}"
+        text += f" {name} is rare ({rare.min():.1%} of the rows): its recall is {own['recall']:.0%}, and {precision}."
     if loo.infinite_losses:
         text += f" It gave probability 0 to the true class of {count(loo.infinite_losses, 'row')}."
     text += loo.caveats
@@ -53,6 +57,10 @@ def performance(fit: "NaiveBayes") -> Finding:
     if loo.infinite_losses:
         advice = "Use --method sample, which never rules a class out."
     pictures = [Picture(lambda: plots.confusion(loo), "The confusion matrix", caption)]
+    caption = (
+        "Each point is a threshold on a class's probability; --cost moves it. Dotted lines are the classes' shares."
+    )
+    pictures.append(Picture(lambda: class_plots.precision_recall(loo), "Precision against recall", caption))
     note = (
         "Precision: of the rows predicted as a class, the share that are. Recall: of a class's rows, the share found."
     )
@@ -98,6 +106,8 @@ def calibration(fit: "NaiveBayes") -> Finding:
             caption,
         )
     ]
+    caption = "The same for each class by itself, which shows whether a rare one's probabilities come true."
+    pictures.append(Picture(lambda: class_plots.reliability(own), "Calibration of each class", caption))
     if is_calibrated:
         weights = (
             fit.summary()

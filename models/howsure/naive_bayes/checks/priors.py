@@ -45,12 +45,13 @@ def model(fit: "NaiveBayes") -> Finding:
     if spec.weights is not None:
         text += " A second stage weighs the evidence by temperature \u00d7 relative_weight."
     if fit.settings_.method == "mle":
-        return Finding("model", "info", text + " Maximum likelihood uses no priors.")
+        return Finding("model", "info", text + " Maximum likelihood uses no priors.", formulas=fit._review.formulas())
     return Finding(
         "model",
         "info",
         text,
-        table=in_order(fit.prior_table(), fit._review.order),
+        table=in_order(fit._review.priors_to_read(), fit._review.order),
+        formulas=fit._review.formulas(),
         table_note="Replace a prior with --prior. That leaves the rest of the model as in the textbook.",
     )
 
