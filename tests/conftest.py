@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -60,6 +61,20 @@ def run(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(exit_code=status, stdout=output.out, stderr=output.err)
 
     return call
+
+
+@pytest.fixture
+def browser():
+    """A tab of headless Chromium, with no network. An error in a script fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        tab, errors = playwright.chromium.launch(executable_path=program).new_page(offline=True), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+    assert not errors
 
 
 def assert_same_density(fast, plain, tolerance=1e-6):

@@ -1,10 +1,6 @@
 """The contrast, the checks and the page."""
 
 import base64
-import os
-import re
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,8 +11,8 @@ from conftest import bundled
 from scipy import stats
 from sklearn.datasets import make_classification
 
-from howsure import GaussianProcess, NaiveBayes, report
-from howsure.core.wording import as_text
+from howsure import GaussianProcess, NaiveBayes, plots, report
+from howsure.core.wording import as_text, shortened
 from howsure.gp.checks import model, predictions, residuals
 from howsure.naive_bayes.checks import densities, independence, priors
 
@@ -38,7 +34,7 @@ def page():
 
 def test_the_page_is_one_accessible_file_and_labels_stay_text(page):
     soup = BeautifulSoup(page, "html.parser")
-    assert not soup.find_all(["script", "link"]) and LABELS[0] in soup.text and len(soup.find_all("dt")) == 5
+    assert not soup.find_all(["script", "link"]) and LABELS[0] in soup.text and len(soup.find_all("dt")) == 7
     assert [link["href"][1:] for link in soup.find_all("a")] == [section["id"] for section in soup.find_all("section")]
     drawn = ""
     for figure in soup.find_all("figure"):
@@ -51,30 +47,42 @@ def test_the_page_is_one_accessible_file_and_labels_stay_text(page):
     assert all(text in drawn for text in ("$10_to_$20", "_東京 हिन्दी", "$5%-$6 <b>"))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_chromium_shows_every_figure_within_a_phones_width(page, tmp_path):
-    probe = (
-        "<script>onload = () => document.title = "
-        "JSON.stringify([[...document.images].filter(i => !i.naturalWidth).length,"
-        " document.images.length > 8, document.body.scrollWidth <= 375])</script><style>body {width: 343px}</style>"
-    )
-    (tmp_path / "page.html").write_text(re.sub('<meta http-equiv="Content-Security[^>]*>', "", page) + probe)
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run "
-        "--disable-background-networking --disable-component-update"
-    )
-    flags += " --disable-sync --window-size=500,800" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        (tmp_path / "page.html").as_uri(),
-    ]
-    assert (
-        "<title>[0,true,true]</title>"
-        in subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    )
+def test_the_page_opens_with_its_answers_and_suits_a_phone_and_a_printer(page, browser, tmp_path):
+    (tmp_path / "page.html").write_text(page, encoding="utf-8")
+    browser.set_viewport_size({"width": 375, "height": 700})
+    browser.goto((tmp_path / "page.html").as_uri())
+    assert browser.evaluate("document.documentElement.scrollWidth") == 375
+    assert browser.evaluate("[...document.images].every(image => image.naturalWidth) && document.images.length > 8")
+    assert browser.locator("header img").bounding_box()["width"] < 375
+    priors = browser.locator(".formulas")
+    assert not priors.is_visible()
+    browser.set_viewport_size({"width": 1366, "height": 768})
+    assert all(part.bounding_box()["y"] < 600 for part in browser.locator("header img, dt:has-text('How sure')").all())
+    browser.emulate_media(media="print")
+    assert browser.evaluate("document.querySelector('.formulas').checkVisibility()")
+
+
+def test_only_a_section_that_warns_is_unfolded_and_exact_draws_have_no_traces(penguin_fit):
+    result = complete(penguin_fit)
+    sections = BeautifulSoup(result.to_html(), "html.parser").select("section > details")
+    warned = {finding.section for finding in result.findings if finding.verdict == "warn"}
+    assert [
+        name for name in warned for each in sections if name in each.summary.text and not each.has_attr("open")
+    ] == []
+    assert sum(each.has_attr("open") for each in sections) == len(warned) > 0
+    assert not result["convergence"].figures and "class_share" in penguin_fit._repr_html_()
+
+
+def test_a_flat_prior_on_a_share_is_drawn_flat():
+    fit = NaiveBayes(random_state=0).fit(bundled("sailing"), "Sail")
+    assert {axis.get_xscale() for axis in plots.prior_posterior(fit).axes} == {"linear"}
+
+
+def test_long_decimals_are_cut_and_an_explanation_shows_its_evidence():
+    assert shortened("Normal(mu=2009.31, sigma=0.123456) x1.23456") == "Normal(mu=2009, sigma=0.1235) x1.23456"
+    rows = {"text": ["win " + "cash" * 30, "see you"] * 3, "x": [0.1 + 0.2, 1, 0.5, 2, 0.4, 3]}
+    shown = repr(NaiveBayes({"text": "text"}, random_state=0).fit(rows, ["spam", "ham"] * 3).explain(rows))
+    assert "evidence" in shown and "0000000" not in shown and max(map(len, shown.splitlines())) < 110
 
 
 def test_many_features_and_classes_stay_small():
