@@ -1,6 +1,7 @@
 """Three overlapping blobs: one decision boundary, or a posterior of them."""
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import make_blobs
 
 from howsure import NaiveBayes, Report, contrast, plots
@@ -39,6 +40,19 @@ for axis, part in zip(axes, ("aleatoric", "epistemic")):
     doubt.colorbar(axis.contourf(*mesh, table[part].to_numpy().reshape(mesh[0].shape), 10, cmap="Blues"), label="nats")
     draw_points(axis, part.capitalize())
 
+
+def losses(each_class, seed):
+    """Trained on a few random points of each class, and scored on all the others."""
+    rng = np.random.default_rng(seed)
+    seen = np.concatenate([rng.choice(np.flatnonzero(y == k), each_class, replace=False) for k in range(3)])
+    fit, new = NaiveBayes(textbook=True, random_state=0).fit(X[seen], y[seen]), np.delete(np.arange(len(y)), seen)
+    fits = {"full Bayes": fit, "MAP": fit.with_method("map"), "MLE": fit.with_method("mle")}
+    return {"points": 3 * each_class} | {name: -own.log_predictive(X[new], y[new]).mean() for name, own in fits.items()}
+
+
+runs = pd.DataFrame([losses(each_class, seed) for each_class in (3, 10, 50) for seed in range(30)])
+few = runs.groupby("points").median()
+few["runs in which full Bayes beat MAP"] = (runs["full Bayes"] < runs["MAP"]).groupby(runs["points"]).sum()
 loo, compared = bayes.loo(), contrast(bayes, X, y)
 page = Report(
     "Decision boundaries, and how sure they are",
@@ -67,5 +81,15 @@ page.add(
     f"Leaving each row out in turn, full Bayes is right on {loo.accuracy:.4f}; the table is from those predictions.",
     table=loo.per_class,
 )
-page.add("Did full Bayes matter?", f"{compared.conclusion}\n\n{compared.method}", table=compared.scores)
+page.add(
+    "With fewer points",
+    f"From {few.index[0]} points, full Bayes' median log loss on the others is {few['full Bayes'].iloc[0]:.2f}, "
+    "against "
+    f"{few['MAP'].iloc[0]:.2f} for MAP and {few['MLE'].iloc[0]:.2f} for MLE; lower is better. From {few.index[-1]} "
+    "points, "
+    f"it is within {abs(few['MAP'] - few['full Bayes']).iloc[-1]:.3f} of MAP. Each size is 30 random samples, and none "
+    "was left out.",
+    table=few,
+)
+page.add("Did full Bayes matter on all 300?", f"{compared.conclusion}\n\n{compared.method}", table=compared.scores)
 print(page.save("reports/blobs") / "report.html")

@@ -36,9 +36,7 @@ page.add(
 page.add(
     "Any question is a ratio of sums",
     "P(Rich | Male, Hours over 40) is the share who are all three, over the share who are the last two: "
-    f"0.106 / (0.134 + 0.106) = {last['probability']:.3f}. Lecture slides print 0.09, 0.21, 0.23 "
-    "and 0.38 for the four groups; "
-    "their last figure does not follow from this table.\n\n"
+    f"0.106 / (0.134 + 0.106) = {last['probability']:.3f}.\n\n"
     "With 1,000 people behind the shares, a flat Dirichlet prior gives each ratio a posterior mean and a 95% interval. "
     "The fewer people in a group, the wider it is.",
     table=rich.map("{:.3f}".format).drop(columns="rows"),

@@ -3,13 +3,16 @@
 import runpy
 from pathlib import Path
 
-NAMES = ["blobs", "sailing", "census", "xsinx", "penguins", "mauna_loa", "when_bayes_matters", "simulation_check"]
+NAMES = ["blobs", "sailing", "census", "xsinx", "penguins", "plain_pymc", "skewed", "forecast", "groups"]
+NAMES += ["mauna_loa", "when_bayes_matters", "simulation_check"]
 
 lines = [
     "# Gallery",
     "`make reports` runs the scripts in `analyses/`, writes each page to "
-    "`reports/<name>/report.html` and rebuilds this gallery.",
+    "`reports/<name>/report.html` and rebuilds this gallery. It also writes the two interactive lessons, "
+    "`reports/lessons/gaussian_process.html` and `naive_bayes.html`.",
 ]
+runpy.run_path("analyses/lessons.py", run_name="__main__")
 Path("reports/gallery").mkdir(parents=True, exist_ok=True)
 for name in NAMES:
     page = runpy.run_path(f"analyses/{name}.py", run_name="__main__")["page"]

@@ -35,9 +35,11 @@ def forecast_scores(fit):
     }
 
 
-scores = pd.DataFrame(
-    {name: forecast_scores(fit) for name, fit in (fits | {f"{ranking.index[0]}, by MAP": mode}).items()}
-).T
+others = {
+    f"{ranking.index[0]}, by MAP": mode,
+    "the default, no kernel named": GaussianProcess(random_state=0).fit(past, "co2"),
+}
+scores = pd.DataFrame({name: forecast_scores(fit) for name, fit in (fits | others).items()}).T
 forecast = plots.curve(best, mode, months[months["date"] >= "1986"], draws=0)
 forecast.axes[0].plot(future["date"], future["co2"], "o", ms=3, mfc="white", mec="k", mew=0.6, label="held out")
 forecast.axes[0].set(xlim=(pd.Timestamp("1986"), months["date"].max()), ylim=(342, 380))

@@ -52,7 +52,7 @@ page.add(
     alt="Each feature's weight with its interval",
     caption="Plain Naive Bayes gives every feature the weight 1, marked by the grey line.",
 )
-chosen = report(NaiveBayes(random_state=0).fit(birds, "species"), full=False)["choices"]
+chosen = report(NaiveBayes(random_state=0).fit(birds, "species"))["choices"]
 (ladder,) = chosen.figures
 page.add(
     "What the assumptions cost",

@@ -1,6 +1,7 @@
 """Will we sail when it is sunny, with medium company and a small boat?"""
 
 from fractions import Fraction
+from functools import partial
 from math import prod
 
 import pandas as pd
@@ -9,7 +10,8 @@ from howsure import NaiveBayes, Report, plots, read_table
 
 days = read_table("data/sailing.csv")
 today = {"Outlook": "sunny", "Company": "med", "Sailboat": "small"}
-bayes, mode, mle = (NaiveBayes(method=method, random_state=0).fit(days, "Sail") for method in ("sample", "map", "mle"))
+Textbook = partial(NaiveBayes, textbook=True, random_state=0)
+bayes, mode, mle = (Textbook(method=method).fit(days, "Sail") for method in ("sample", "map", "mle"))
 
 
 def p_yes(fit, day):
@@ -29,14 +31,14 @@ by_hand = pd.DataFrame(
 )
 products = {answer: float(prod(Fraction(int(a), b) for a, b in factors(answer).values())) for answer in by_hand}
 by_hand.loc["product"] = [f"{value:.5f}" for value in products.values()]
-first_17 = p_yes(NaiveBayes(method="mle").fit(days.head(17), "Sail"), today)
+first_17 = p_yes(Textbook(method="mle").fit(days.head(17), "Sail"), today)
 answer, draws = bayes.predict_table(today).iloc[0], bayes.proba_draws(today)[0, 1]
 
 # Take away the days that sailed with big company, as if the diary had been a little shorter.
 fewer = days[~((days["Company"] == "big") & (days["Sail"] == "yes"))]
 party = today | {"Company": "big"}
 shorter = {
-    name: NaiveBayes(method=m, random_state=0).fit(fewer, "Sail")
+    name: Textbook(method=m).fit(fewer, "Sail")
     for name, m in (("full Bayes", "sample"), ("MAP", "map"), ("MLE", "mle"))
 }
 party_table = shorter["full Bayes"].predict_table(party).iloc[0]
@@ -49,8 +51,8 @@ page.add(
     f"{products['yes']:.5f} / ({products['yes']:.5f} + "
     f"{products['no']:.5f}) = {products['yes'] / sum(products.values()):.4f}. That is maximum likelihood: "
     f'method="mle" gives {p_yes(mle, today):.4f}.\n\n'
-    f"The first 17 rows alone give {first_17:.4f}. A version of this example used in class has 17 rows, which we could "
-    "not confirm to be these. That three days move the answer so far is the first sign of how little 20 days settle.",
+    f"The first 17 rows alone give {first_17:.4f}. "
+    "That three days move the answer so far is the first sign of how little 20 days settle.",
     table=by_hand.rename_axis("factor"),
 )
 page.add(
@@ -80,5 +82,12 @@ page.add(
     f"weak evidence, and full Bayes' interval runs from {party_table['lower[yes]']:.2f} to "
     f"{party_table['upper[yes]']:.2f}.",
     table=pd.DataFrame({"P(yes)": {name: p_yes(fit, party) for name, fit in shorter.items()}}).rename_axis("method"),
+)
+losses = {fit.settings_.label: fit.loo().log_loss for fit in (bayes, mode, mle)}
+page.add(
+    "Does it predict better?",
+    f"Predicting each day from the other 19, full Bayes' log loss is {losses['full Bayes']:.3f} and MLE's is "
+    f"{losses['MLE']:.3f}; lower is better. Against MAP it cannot win here, because their probabilities are the same.",
+    table=pd.DataFrame({"log loss": losses}).rename_axis("method"),
 )
 print(page.save("reports/sailing") / "report.html")

@@ -42,6 +42,9 @@ def test_docs(page, workspace, run, registries):
         ("census", ["0.087", "0.222", "0.227", "0.442", "0.074", "0.206", "0.223", "0.482"]),
         ("xsinx --seeds 2", ["Over 2 noise seeds"]),
         ("penguins", ["body_mass_g and sex"]),
+        ("skewed", ["Box-Cox", "worse"]),
+        ("forecast", ["Forecasting up to 12 steps"]),
+        ("groups", ["a new subject"]),
         ("when_bayes_matters --repeats 2 --sizes 5 10", ["at 5 rows"]),
     ],
 )
@@ -52,6 +55,32 @@ def test_analyses(command, expected, workspace, monkeypatch):
     runpy.run_path(ROOT / "analyses" / f"{name}.py", run_name="__main__")
     page = (workspace / "reports" / name / "report.html").read_text(encoding="utf-8")
     assert [text for text in expected if text not in page] == []
+
+
+def test_plain_pymc_agrees_with_howsure(workspace, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["plain_pymc", "--draws", "500"])
+    page = runpy.run_path(ROOT / "analyses" / "plain_pymc.py", run_name="__main__")["page"]
+    table = pd.concat(pd.DataFrame(rows).T for rows in page.facts.values())
+    assert len(table) == 6 and "pm.gp.Marginal(" in page.to_html()
+    assert ((table["PyMC's mean"] - table["howsure's mean"]).abs() < 0.25 * table["sd"]).all()
+    assert ((table["pm.find_MAP"] - table["howsure's MAP"]).abs() < 0.02 * table["sd"]).all()
+
+
+def test_the_lessons_work_offline_and_by_keyboard(workspace, monkeypatch, browser):
+    monkeypatch.setattr("sys.argv", ["lessons", "--steps", "2"])
+    runpy.run_path(ROOT / "analyses" / "lessons.py", run_name="__main__")
+    for name, rows in (("gaussian_process", 80), ("naive_bayes", 160)):
+        browser.goto((workspace / "reports" / "lessons" / f"{name}.html").as_uri())
+        pictures, scores = [browser.inner_html("svg")], [browser.inner_text("tbody")]
+        assert browser.inner_text("#reading").startswith("With 4 rows, full Bayes")
+        for key in ("End", "End", "ArrowLeft"):  # the rows, the prior's strength, and the method
+            browser.keyboard.press("Tab")
+            browser.keyboard.press(key)
+            pictures.append(browser.inner_html("svg"))
+            scores.append(browser.inner_text("tbody"))
+        assert len(set(pictures)) == 4 and len(set(scores)) == 3
+        assert browser.locator("svg circle, svg rect").count() == rows
+        assert browser.inner_text("tr[aria-current=true] th") == "MAP"
 
 
 @pytest.mark.parametrize(("replicate", "count"), [("gp_replicate", 60), ("nb_replicate", 100)])
