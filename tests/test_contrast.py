@@ -74,7 +74,7 @@ def test_folds_that_do_not_converge_are_run_again_or_named(monkeypatch):
         return runs[-1]
 
     monkeypatch.setattr(GaussianProcess, "refit", recorded)
-    monkeypatch.setattr("howsure.reporting.contrast.FOLD_DRAWS", 20)
+    monkeypatch.setattr("howsure.review._FOLD_DRAWS", 20)
     model = GaussianProcess(random_state=0)
     assert "did not converge" not in contrast(model, X[:, [2, 8]], y, folds=2).conclusion
     assert [fit.diagnose().verdict for fit in runs if fit.method == "sample"] == ["fail", "pass"] * 2

@@ -156,7 +156,12 @@ def test_known_noise_is_scikit_learns_alpha(wave):
         ([[1], [2]], [1, 2], {"priors": {"lenghtscale": 1}}, "lengthscale, amplitude, noise"),
         ([[1], [2]], [1, 2], {"priors": {"noise": "Gama(alpha=1, beta=1)"}}, "Did you mean 'Gamma'"),
         ([[1], [2]], [1, 2], {"kernel": "periodic", "approximation": "hsgp"}, "Use inducing"),
-        (np.arange(20_000.0)[:, None], np.arange(20_000), {"approximation": "exact"}, "exact GP: 20,000"),
+        (
+            np.arange(20_000.0)[:, None],
+            np.arange(20_000),
+            {"kernel": "rbf", "approximation": "exact", "textbook": True},
+            "exact GP: 20,000",
+        ),
         (np.eye(3, 600) + np.arange(3)[:, None], [1, 2, 3], {}, "GP inputs: 600"),
     ],
 )

@@ -30,7 +30,7 @@ def gp():
 def nb():
     X, y = mixed_table(0, 45)
     X["essay"] = [" ".join(f"w{word}" for word in range(row * 4, row * 4 + 9)) for row in range(45)]
-    return NaiveBayes(FEATURES | {"essay": "text"}, draws=250, random_state=0).fit(X, y)
+    return NaiveBayes(FEATURES | {"essay": "text"}, textbook=True, draws=250, random_state=0).fit(X, y)
 
 
 def some(fit, step=10):

@@ -20,12 +20,15 @@ def narrowed(figure: Figure) -> Figure | None:
     columns = 1 if old_columns < 3 or len(figure.axes) <= 3 else 2
     rows = math.ceil(len(figure.axes) / columns)
     grid, height = figure.add_gridspec(rows, columns), figure.get_figheight() / old_rows
+    height *= figure.get_figwidth() / WIDTH
     for place, axis in enumerate(figure.axes):
         axis.set_subplotspec(grid[place])
         if len(axis.get_shared_y_axes().get_siblings(axis)) > 1:
             axis.tick_params(labelleft=place % columns == 0)
         if isinstance(axis.xaxis.get_major_locator(), MaxNLocator):
             axis.locator_params("x", nbins=4 // columns + 1)
+        if isinstance(axis.xaxis.get_major_locator(), FixedLocator):
+            axis.set_xticks(axis.get_xticks(), axis.get_xticklabels(), rotation=30, ha="right", fontsize=8)
         if isinstance(axis.yaxis.get_major_locator(), FixedLocator):
             names = [textwrap.fill(text.get_text(), 24) for text in axis.get_yticklabels()]
             axis.set_yticks(axis.get_yticks(), names, fontsize=8)

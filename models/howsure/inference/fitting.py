@@ -106,7 +106,7 @@ def _mode_started(
         if len(modes) > known:
             sampler = None
         else:
-            sampler.refit()
+            sampler.mend()
     return None, modes, problem
 
 

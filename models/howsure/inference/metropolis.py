@@ -29,6 +29,7 @@ _REFIT_POINTS = 6000  # the heaviest points carry nearly all of the weight
 _CLIPPED_WEIGHTS = 15  # before any scout has walked, about this many of the largest weights are clipped
 _BRIDGE_STEPS = 20  # bridge sampling's fixed point has settled well before this
 _COVERED = 4.0  # a point is covered if the posterior is at most this many times the proposal there
+_UNCOVERED, _MENDING_ROUNDS = 0.01, 3  # the share of the posterior that gets a component; after a failed run, a tenth
 _PROGRESS_CELLS = 3e8  # work between two steps of the progress bar
 
 
@@ -50,6 +51,7 @@ class Sampler:
         self._u, self._values, self._offered = np.empty((0, target.space.size)), np.empty(0), np.empty(0)
         self._offers = self._u, self._values  # the chains', from the present proposal
         self._scouted, self._log_evidence = 0, 0.0
+        self._batch = max(300, 50 * target.space.size, min(2000, 5_000_000 // target.likelihood.cells))
 
     def _keep(self, u: np.ndarray, values: np.ndarray) -> None:
         offered = log_sum_exp(np.array([np.log(size) + proposal.log_density(u) for proposal, size in self._used]))
@@ -86,7 +88,7 @@ class Sampler:
     def heaviest(self, count: int) -> np.ndarray:
         return self._u[np.argsort(self._offered - self._values)[:count]]
 
-    def refit(self) -> None:
+    def refit(self, least_uncovered: float = _UNCOVERED) -> None:
         masses, self._offers = self._masses(), (self._u[:0], self._values[:0])
         useful = np.argsort(-masses)[: min(_REFIT_POINTS, np.count_nonzero(masses > 1e-7))]
         u, values, masses = self._u[useful], self._values[useful], masses[useful]
@@ -94,9 +96,17 @@ class Sampler:
         self.proposal = self.proposal.refitted(u, counts)
         for _ in range(2):
             uncovered = masses * (1 - _COVERED / self._relative(u, values).clip(_COVERED))
-            if uncovered.sum() < 0.01 or len(self.proposal.shares) >= _MOST_COMPONENTS:
+            if uncovered.sum() < least_uncovered or len(self.proposal.shares) >= _MOST_COMPONENTS:
                 break
             self.proposal = self.proposal.extended(u, uncovered).refitted(u, counts)
+
+    def mend(self) -> None:
+        """Chains stick at a few heavy points, which show only a corner of the region that they come from."""
+        with progress("Fitting the proposal", None, self.settings.progressbar) as advance:
+            for _ in range(_MENDING_ROUNDS):
+                self.refit(_UNCOVERED / 10)
+                self._evaluate(self._batch, advance)
+        self.refit(_UNCOVERED / 10)
 
     def _send_scouts(self) -> Scouts:
         """They set out from well beyond the bulk, so that some roll into neighbouring modes."""
@@ -108,8 +118,7 @@ class Sampler:
 
     def adapt(self) -> None:
         """Refit in rounds, until the proposal covers what the scouts find, or it is plain that it will not."""
-        target, settings = self.target, self.settings
-        batch = max(300, 50 * target.space.size, min(2000, 5_000_000 // target.likelihood.cells))
+        target, settings, batch = self.target, self.settings, self._batch
         rounds = _ROUNDS if settings.may_extend else _SHORT_ROUNDS
         if settings.tune:
             rounds = max(2, settings.tune // batch)

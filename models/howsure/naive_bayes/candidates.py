@@ -1,6 +1,6 @@
 """The blocks that could be added to the textbook model, each counted on some of the pool's rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -94,9 +94,16 @@ class Candidates:
             yield from self._table(f"{name} (length)", [self.codings.fine(name)])
         for name in (name for name in self._columns("number") if name not in plan.wishes.stated):
             yield from self._table(f"{name} (histogram)", [self.codings.fine(name)])
+            if self.codings.has_spike(name):  # no Normal fits that, on any scale
+                continue
             if (scale := self.codings.axis(name)) and (scale.kind == "log" or name in spoilt):
                 words = "log scale" if scale.kind == "log" else "without wild values"
                 yield from self._covariance(f"{name} ({words})", [scale], is_shared=False)
+
+    def replaced(self, blocks: Iterable[Added]) -> set[str]:
+        """The columns with a spike, whose Normal gives way to their histogram."""
+        binned = (block.columns[0] for block in blocks if [coding.kind for coding in block.codings] == ["bins"])
+        return set(filter(self.codings.has_spike, binned))
 
     def _joint(self, name: str, holding: tuple[str, ...], most: int, is_shared: bool) -> Iterator[Candidate]:
         """Columns with the most empty cells stay out, until enough rows are whole."""

@@ -12,7 +12,7 @@ from howsure.naive_bayes.wild import tamed
 
 _MOST_BINS, _MOST_PAIRED_BINS = 40, 10
 _MOST_LEVELS = 30  # of a column in a pair or a covariance
-_SKEWED = 1.0
+_SKEWED, _SPIKE = 1.0, 0.5  # a spike holds this share of the rows, at the least value
 
 
 def bin_edges(x: np.ndarray, bins: int) -> tuple[float, ...]:
@@ -59,7 +59,7 @@ class Codings:
         self.spec, self.pool = spec, tamed(spec.tally.pool, spec.plan.limits)
         self.cases = cases(spec.tally.pool_marks["weight"].to_numpy())
         self.fine, self.coarse, self.axis = cache(self._fine), cache(self._coarse), cache(self._axis)
-        self.cells, self.numbers = cache(self._cells), cache(self._numbers)
+        self.cells, self.numbers, self.has_spike = cache(self._cells), cache(self._numbers), cache(self._has_spike)
 
     def holds(self, name: str) -> str:
         return block_for(self.spec.kinds[name]).cells
@@ -68,6 +68,9 @@ class Codings:
         column = self.pool[name]
         x = (lengths(column) if self.holds(name) == "text" else column.to_numpy(float))[self.cases]
         return x[~np.isnan(x)]
+
+    def _has_spike(self, name: str) -> bool:
+        return bool(np.mean((x := self._filled(name)) == x.min()) > _SPIKE)
 
     def _binned(self, name: str, bins: float) -> Coding:
         return Coding(

@@ -42,6 +42,12 @@ class _Terms:
         members = [term for own in self.groups.values() for term in own]
         return replace(self, groups={f"all {name}": members}, evidence=self.evidence.sum(axis=2, keepdims=True))
 
+    def without(self, names: set[str]) -> "_Terms":
+        if (kept := np.array([name not in names for name in self.groups], dtype=bool)).all():
+            return self
+        groups = {name: members for name, members in self.groups.items() if name not in names}
+        return replace(self, groups=groups, evidence=self.evidence[..., kept])
+
     @property
     def rate(self) -> float:
         return rate_for(sum(map(len, self.groups.values())), any(block.is_joint for block in self.blocks))
@@ -103,6 +109,9 @@ class Trial:
         found = {FEATURES: self._features(recipe.learns_priors)} | {
             name: self.family(name, own) for name, own in recipe.families
         }
+        found[FEATURES] = found[FEATURES].without(
+            self.candidates.replaced(b for terms in found.values() for b in terms.blocks)
+        )
         parts = [terms if recipe.is_separate else terms.together(name) for name, terms in found.items()]
         evidence, count = np.concatenate([terms.evidence for terms in parts], axis=2), len(self.fitted.rows)
         names = [name for terms in parts for name in terms.groups]
@@ -130,9 +139,8 @@ class Trial:
         names = {name for name, weight in zip(every, weights) if weight > 0}
         if needed and not names & (own := dict(zip([FEATURES, *dict(recipe.families)], parts))[needed].groups).keys():
             names |= set(list(own)[:1])
-        groups = {name: members for name, members in every.items() if name in names} or parts[0].together(
-            FEATURES
-        ).groups
+        groups = {name: members for name, members in every.items() if name in names}
+        groups = groups or next(terms for terms in parts if terms.groups).together(FEATURES).groups
         used = {term for members in groups.values() for term in members}
         added = tuple(block for terms in parts for block in terms.blocks if block.name in used)
         strengths = self.candidates.strengths() if recipe.learns_priors else {}

@@ -9,6 +9,7 @@ from howsure.core.errors import InputError, listed
 from howsure.core.finding import FOUND, Check, Finding, Picture, Section
 from howsure.core.parallel import progress
 from howsure.core.wording import count
+from howsure.figures.style import finish
 from howsure.fit import Fit, split_target
 from howsure.inference.posterior import Posterior
 from howsure.reporting import contrast_checks, data_checks, effect_checks, group_checks, posterior_checks, trace_checks
@@ -16,7 +17,8 @@ from howsure.reporting.other_rows import other_rows
 from howsure.reporting.page import Report
 from howsure.reporting.trace import Trace, is_tree
 
-_FINDINGS = ("forecast", "effects", "telling words and levels")
+_OPENING_INCHES = 6.2, 4.4
+_FINDINGS = ("forecast", "effects", "telling words")
 _QUESTIONS = {
     "How well does it predict?": "held-out performance",
     "How sure is it?": "uncertainty",
@@ -107,6 +109,9 @@ def _opening(fit: Fit, findings: list[Finding]) -> Picture | None:
         finding = _run(check, fit, True)
     assert finding is not None
     findings += [] if finding.figures else [finding]
+    for picture in finding.figures:
+        picture.figure.set_size_inches(_OPENING_INCHES)
+        finish(picture.figure)
     return next(iter(finding.figures), None)
 
 

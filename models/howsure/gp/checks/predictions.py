@@ -84,7 +84,7 @@ def next_points(fit: "GaussianProcess") -> Finding | None:
         return None
     table = fit.suggest(3)
     for position, item in enumerate(fit.spec_.inputs.items):
-        if item.kind == "numeric":  # digits follow the input's range, or the year 2009 would read 2010
+        if item.kind == "numeric" and (table.iloc[:, position] % 1).any():  # or 2009.3 would read 2010
             table.isetitem(position, [number(value, item.extent / 10) for value in table.iloc[:, position]])
     text = (
         f"Measuring at these three points would remove about {table['variance_reduction'].iloc[-1]:.0%} of the "

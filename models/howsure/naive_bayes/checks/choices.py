@@ -45,4 +45,5 @@ def telling(fit: "NaiveBayes") -> Finding | None:
     first = table.groupby("class", sort=False).head(1)
     text = f"The surest signs are {listed((f'{name} (for {own})' for name, own in first['class'].items()), 4)}."
     note = "The log ratio compares a word's or level's share in its class with that in the others: 2.3 is tenfold."
-    return Finding("telling words and levels", "info", text, table=table, table_note=note)
+    name = "telling words" if "text" in fit.table_.kinds.values() else "telling levels"
+    return Finding(name, "info", text, table=table, table_note=note)
