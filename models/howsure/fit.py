@@ -19,7 +19,7 @@ from howsure.core.errors import InputError
 from howsure.core.finding import Finding
 from howsure.core.names import column_name, find_name, match_columns
 from howsure.core.predictive import Predictive
-from howsure.core.settings import LABELS, Settings, as_seed
+from howsure.core.settings import DEFAULT_DRAWS, LABELS, Settings, as_seed
 from howsure.core.streams import Stream
 from howsure.core.table import TrainingTable
 from howsure.inference.convergence import Convergence, combined, judge
@@ -110,7 +110,9 @@ class Fit(Posterior, Questions, BaseEstimator):
     # Becoming a fit.
 
     def _settings(self) -> Settings:
-        options = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name != "seed"}
+        options = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name not in ("seed", "may_stop")}
+        if options["draws"] is None:
+            options |= {"draws": DEFAULT_DRAWS, "may_stop": True}
         return Settings(**options, seed=as_seed(self.random_state))
 
     def _adopt(self, table: TrainingTable, settings: Settings, spec: Any, draws: Draws | None) -> None:

@@ -61,7 +61,7 @@ def _add_fitting(parser: ArgumentParser) -> Any:
     )
     add = parser.add_argument_group("fitting").add_argument
     add("--method", default="sample", metavar="M", help="sample (default), nuts, map or mle")
-    add("--draws", type=int, default=1000, metavar="N", help="draws in each chain (default: 1000)")
+    add("--draws", type=int, metavar="N", help="draws in each chain (default: up to 1000)")
     add("--chains", type=int, default=4, metavar="N", help="chains (default: 4)")
     add("--tune", type=int, metavar="N", help="tuning steps (default: as needed)")
     add("--cores", type=int, metavar="N", help="cores to use (default: all, up to 8)")

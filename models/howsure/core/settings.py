@@ -26,6 +26,7 @@ class Settings:
     ci_prob: float = 0.95
     progressbar: bool = True
     seed: int = 0
+    may_stop: bool = False  # no number of draws was asked for, so dear ones may end once they pass their checks
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)

@@ -9,10 +9,10 @@ from howsure.gp.amendments import may_be_counts
 from howsure.gp.calendar import Axis
 from howsure.gp.climbing import Climber, Path
 from howsure.gp.design import Design
-from howsure.gp.fitting import SITE_ROWS, is_large
+from howsure.gp.fitting import SITE_ROWS, is_frozen, is_large
 from howsure.gp.judging import MOST_ROWS, Judge
 from howsure.gp.observations import OBSERVATIONS
-from howsure.gp.series.amendments import Series
+from howsure.gp.series.amendments import JUDGED_ROWS, Series
 from howsure.gp.series.choosing import as_series
 from howsure.gp.training import Training
 from howsure.inference.space import Theta
@@ -49,19 +49,21 @@ def _best(data: Training, design: Design, left_open: set[str], cores: int | None
 
 
 def choose(data: Training, design: Design, left_open: set[str], approximation: str, settings: Settings) -> Choice:
-    def needs_power(design: Design) -> bool:
-        """A large table's solver needs targets that stay as they are."""
-        has_sites = OBSERVATIONS[design.observation].has_sites
-        is_free = design.transform == "box-cox" and design.power is None
-        return is_free and is_large(len(data.rows), has_sites, approximation, settings)
+    def has_power(design: Design) -> bool:
+        return design.transform == "box-cox" and design.power is None
 
+    has_sites = OBSERVATIONS[design.observation].has_sites
+    needs_power = has_power(design) and is_large(len(data.rows), has_sites, approximation, settings)
     left_open = left_open if len(data.rows) >= LEAST_ROWS else set()
-    if not (left_open or needs_power(design)):
+    if not (left_open or needs_power):
         return Choice(design)
     with one_blas_thread(), progress("Choosing the model", None, settings.progressbar):
         path, stands = _best(data, design, left_open, settings.cores)
-    is_clear = stands or not left_open or path.gain >= CLEAR or path.end.design.observation == "count"
-    if not (is_clear or needs_power(design)):
-        return Choice(design, tuple(replace(step, kept=False) for step in path.steps))
-    design, mode = path.end.design, path.end.mode
-    return Choice(replace(design, power=mode["power"].item()) if needs_power(design) else design, path.steps, mode)
+        if not (stands or needs_power or path.gain >= CLEAR or path.end.design.observation == "count"):
+            return Choice(design, tuple(replace(step, kept=False) for step in path.steps))
+        design, mode = path.end.design, path.end.mode
+        # A large table's solver needs targets that stay as they are, and a long series is quicker with them.
+        is_long = len(data.rows) > JUDGED_ROWS and approximation != "exact" and settings.method != "nuts"
+        if has_power(design) and (is_long or is_frozen(design.spec(data, None, True), approximation, settings, mode)):
+            design = replace(design, power=mode["power"].item())
+    return Choice(design, path.steps, mode)

@@ -98,8 +98,9 @@ class GaussianProcess(RegressorMixin, Fit):
         The full posterior by the quickest sound route; the same by NUTS on `model_`; its mode; maximum likelihood.
     jacobian : bool, default True
         Whether MAP is the mode in the sampler's unconstrained space. False gives the answer of ``pm.find_MAP``.
-    draws : int, default 1000
-        Draws in each chain. With 1,000 or more and two chains, a run that falls short is repeated, longer or stricter.
+    draws : int, optional
+        Draws in each chain. By default 1,000, or on a larger table as few as pass the checks. With 1,000 or more and
+        two chains, a run that falls short is repeated, longer or stricter.
     tune : int, optional
         Tuning steps. By default, as many as are needed.
     chains : int, default 4
@@ -147,7 +148,7 @@ class GaussianProcess(RegressorMixin, Fit):
         priors: Mapping[str, Any] | None = None,
         method: str = "sample",
         jacobian: bool = True,
-        draws: int = 1000,
+        draws: int | None = None,
         tune: int | None = None,
         chains: int = 4,
         cores: int | None = None,

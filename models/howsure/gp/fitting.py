@@ -18,9 +18,9 @@ from howsure.gp.likelihood import Collapsed
 from howsure.gp.observations.latent import Latent
 from howsure.gp.prediction import Predictor
 from howsure.gp.search import Summit, carried, search, searched_space, with_mean
+from howsure.gp.solvers import sizing
 from howsure.gp.solvers.bases import HilbertBasis
 from howsure.gp.solvers.sites import Sites, SiteSolver
-from howsure.gp.solvers.sizing import approximate
 from howsure.gp.spec import Spec
 from howsure.inference.fitting import fit_target
 from howsure.inference.modes import near_a_mode, with_mass
@@ -30,8 +30,9 @@ if TYPE_CHECKING:
     from howsure.inference.pymc_parts import ModelSampler
 
 APPROXIMATIONS = ("auto", "exact", "hsgp", "inducing")
-# The most rows that "auto" solves exactly: about three minutes' work on two cores, or the limit when all is fixed.
+# The most rows that "auto" solves exactly: about a minute's work on two cores, or the limit when all is fixed.
 EXACT_ROWS = {"sample": 1600, "nuts": 1100, "map": 3000, "mle": 3000, "fixed": LIMITS["rows for the exact GP"]}
+_CHEAP_ROWS, _PILOT_MODES = 400, 2  # on more rows, the search starts from the modes of some of them
 SITE_ROWS = 600  # the most for sites that follow the parameters, which cost several factorisations a draw
 SITE_TOLERANCE = 0.3  # nats. An error of this sd moves no posterior mean by more than about as many sds
 PYMC_ROWS = 200  # the most for which PyMC takes over by itself: some minutes' work
@@ -56,19 +57,44 @@ def _exactly(spec: Spec, settings: Settings, starts: np.ndarray | None, hint: Th
         return Summit(spec, *search(spec, settings, spec.exact, starts, hint))
 
 
+def may_compress(spec: Spec, approximation: str, settings: Settings) -> bool:
+    """Whether the exact solver is within reach, but dear enough that a small basis is worth looking for."""
+    is_dear = settings.method == "sample" and _CHEAP_ROWS < len(spec.rows) <= EXACT_ROWS["sample"]
+    return is_dear and approximation == "auto" and not spec.is_recursive and bool(searched_space(spec).size)
+
+
+def is_frozen(spec: Spec, approximation: str, settings: Settings, mode: Theta | None) -> bool:
+    """Whether a form that depends on the parameters is fixed at the mode. `mode` is of some of the rows."""
+    if spec.is_recursive and not spec.observation.has_sites and approximation == "auto":
+        return False
+    if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings):
+        return True
+    if mode is None or len(spec.rows) <= SITE_ROWS or not may_compress(spec, approximation, settings):
+        return False
+    return sizing.compresses(spec.exact, mode)
+
+
 def _with_fixed_form(
     approximation: str, exact_rows: int, settings: Settings, spec: Spec, like: Summit | None, hint: Theta | None = None
 ) -> Summit:
     """`like` is a fit of another form of the same rows, to start from."""
-    start = carried(like.best, searched_space(spec)) if like else None
-    if approximation == "exact" or (approximation == "auto" and (len(spec.rows) <= exact_rows or spec.is_recursive)):
+    start, is_optional = carried(like.best, searched_space(spec)) if like else None, len(spec.rows) <= exact_rows
+    is_optional = approximation == "auto" and (is_optional or spec.is_recursive)
+    is_settled = like is not None and like.spec.approximation is None
+    if approximation == "exact" or (is_optional and (is_settled or not may_compress(spec, approximation, settings))):
         return _exactly(spec, settings, start, hint)
-    known = None
+    climb = partial(search, spec, settings)
     if like is not None and like.spec.approximation is not None:
-        again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
-        known = search(spec, settings, again.solver(spec.exact), start)
-    found = approximate(spec.exact, partial(search, spec, settings), approximation, settings, known)
-    return Summit(replace(spec, approximation=found.approximation, accuracy=found.accuracy), found.target, found.modes)
+        known = climb(like.spec.approximation.again(spec.exact, like.best, settings.cores).solver(spec.exact), start)
+    else:
+        known = sizing.pilot(spec.exact, partial(climb, hint=hint), settings)
+    ranks = (sizing.affordable_rank(len(spec.rows)),) * 2 if is_optional else sizing.RANKS
+    if not is_optional or sizing.compresses(spec.exact, known[0].space.constrain(known[1][0].point[None])):
+        found = sizing.approximate(spec.exact, climb, approximation, settings, known, ranks)
+        if found.accuracy.is_good or not is_optional:
+            spec = replace(spec, approximation=found.approximation, accuracy=found.accuracy)
+            return Summit(spec, found.target, found.modes)
+    return _exactly(spec, settings, np.array([mode.point for mode in known[1][:_PILOT_MODES]]), None)
 
 
 def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta | None = None) -> Summit:
@@ -79,11 +105,11 @@ def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta 
         if not spec.observation.varies:
             exact_rows = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
             return _with_fixed_form(approximation, exact_rows, settings, spec, None, hint)
-        takes_any_form = spec.is_recursive and not spec.observation.has_sites and approximation == "auto"
-        if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings) and not takes_any_form:
-            return freezing.freeze(
-                spec, settings, partial(_with_fixed_form, approximation, EXACT_ROWS["sample"], settings)
-            )
+        if is_frozen(spec, approximation, settings, hint):
+            solve = partial(_with_fixed_form, approximation, EXACT_ROWS["sample"], settings, hint=hint)
+            return freezing.freeze(spec, settings, solve)
+        if hint is not None and len(spec.rows) > _CHEAP_ROWS and not spec.observation.has_sites:
+            return _exactly(spec, settings, carried(hint, searched_space(spec)), None)
         return _exactly(spec, settings, None, hint)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from howsure.core.errors import listed
 from howsure.core.limits import check_limit
 from howsure.core.parallel import one_blas_thread
 from howsure.core.settings import Settings
+from howsure.inference import guided
 from howsure.inference.convergence import PARETO_K, Convergence, judge
 from howsure.inference.metropolis import HOPELESS, Chains, Sampler
 from howsure.inference.modes import Mode, climb, count_heavy, find_modes, near_a_mode, search_bound, with_mass
@@ -27,6 +29,7 @@ _MOST_MISSED = 0.05  # of the scouts' points, the share that may lie where the p
 _MOST_RUNS = 3
 _NEAR_R_HAT, _NEAR_ESS = 1.016, 250
 _SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
+_FEW_PARAMETERS, _MANY_PARAMETERS, _COSTLY_CELLS = 8, 14, 62_500
 _CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
 _POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
 
@@ -59,17 +62,33 @@ def fit_target(
 
             draws = pymc_model().sample(settings, start)
         else:
-            found, modes, problem = _mode_started(target, modes, settings, finish)
+            if not _suits_a_surrogate(target, modes):
+                found, modes, problem = _mode_started(target, modes, settings, finish)
+                if found is not None:
+                    if (count := count_heavy(modes)) > 1:
+                        found.notes.append(
+                            f"The posterior has {count} separate modes; the draws weigh each by its mass."
+                        )
+                    return found
+                notes = [f"The mode-started sampler handed over, because {problem}."]
+            stops_early = settings.may_stop and target.likelihood.cells > _COSTLY_CELLS
+            found, problem = guided.sample(target, modes, settings, partial(finish, "guided"), stops_early)
             if found is not None:
-                if (count := count_heavy(modes)) > 1:
-                    found.notes.append(f"The posterior has {count} separate modes; the draws weigh each by its mass.")
+                found.notes[:0] = notes
                 return found
-            notes = [f"The mode-started sampler handed over to NUTS, because {problem}."]
+            notes.append(f"The guided sampler handed over to NUTS, because {problem}.")
             draws = nuts_on_target(target, modes, settings, lambda u, stats: finish("nuts", Chains(u, stats)))
         draws.notes[:0] = notes
         if count_heavy(modes) > 1:
             draws.notes.append("The posterior has several modes, between which NUTS may move slowly.")
         return draws
+
+
+def _suits_a_surrogate(target: Target, modes: list[Mode]) -> bool:
+    """Independent proposals are better for few, cheap parameters, and they alone can jump between hills."""
+    size = target.space.size
+    is_hard = size > _FEW_PARAMETERS or target.likelihood.cells > _COSTLY_CELLS
+    return size > _MANY_PARAMETERS or (is_hard and count_heavy(modes) == 1)
 
 
 def _mode_started(

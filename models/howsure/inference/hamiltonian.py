@@ -28,14 +28,22 @@ _DIVERGENT = 1000.0  # an error in the energy, as in Stan
 type Gradients = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # of points; NaN outside the density's support
 
 
-class _Walkers:
+class Walkers:
     def __init__(self, gradients: Gradients, centre: np.ndarray, root: np.ndarray, settings: Settings) -> None:
         self.gradients, self.root, self.settings, self.rng = gradients, root, settings, settings.rng(Stream.MOMENTA)
         self.paths = max(1, min(_WALKERS // settings.chains, settings.draws // _LEAST_PATH))  # in each chain
         self.u = centre + 0.5 * self._momenta() @ root.T  # further out, a walker may start on a cliff
         self.u[np.isnan(gradients(self.u)[0])] = centre
-        self.value, self.slope = self._gradients(self.u)
+        self.place(self.u)
         self.step, self.accept = 1.3 * len(centre) ** -0.25, settings.target_accept or _ACCEPT
+
+    def place(self, u: np.ndarray) -> None:
+        self.u, (self.value, self.slope) = u, self._gradients(u)
+
+    def tune(self, moves: int) -> None:
+        for done in range(moves):
+            surplus = self.move()["acceptance_rate"].mean() - self.accept
+            self.step = min(self.step * math.exp(surplus * 2 / (done + 2) ** 0.5), _TURN / 2)
 
     def _momenta(self) -> np.ndarray:
         return self.rng.standard_normal((self.settings.chains * self.paths, len(self.root)))
@@ -44,10 +52,10 @@ class _Walkers:
         value, slope = self.gradients(u)
         return value, (slope @ self.root).clip(-_STEEPEST, _STEEPEST)
 
-    def _move(self) -> dict[str, np.ndarray]:
+    def move(self, reach: np.ndarray | float = 1.0) -> dict[str, np.ndarray]:
         """One transition of every chain. Steps vary in length, so that a steep place cannot hold a chain."""
         count = min(math.ceil(_TURN / self.step), _MOST_STEPS)
-        step = min(self.step, _TURN / count) * self.rng.uniform(0.75, 1.2, (len(self.u), 1))
+        step = reach * min(self.step, _TURN / count) * self.rng.uniform(0.75, 1.2, (len(self.u), 1))
         u, value, slope, momentum = self.u, self.value, self.slope, self._momenta()
         before = np.sum(momentum**2, axis=1) / 2 - value
         for done in range(count):
@@ -66,18 +74,20 @@ class _Walkers:
     def run(self, thin: int) -> Chains:
         settings, kept = self.settings, []
         tune, length = settings.tune or _TUNE, math.ceil(settings.draws / self.paths)
-        with progress("Sampling", tune + length * thin, settings.progressbar) as advance:
-            for done in range(tune):
-                surplus = self._move()["acceptance_rate"].mean() - self.accept
-                self.step = min(self.step * math.exp(surplus * 2 / (done + 2) ** 0.5), _TURN / 2)
-                advance(1)
+        with progress("Sampling", length * thin, settings.progressbar) as advance:
+            self.tune(tune)
             for _ in range(length):
-                moves = [self._move() for _ in range(thin)]
+                moves = [self.move() for _ in range(thin)]
                 kept.append(moves[-1] | {"u": self.u, "diverging": np.any([m["diverging"] for m in moves], axis=0)})
                 advance(thin)
-        paths = {name: np.stack([each[name] for each in kept], axis=1) for name in kept[0]}
-        stats = {name: x.reshape(settings.chains, -1, *x.shape[2:])[:, : settings.draws] for name, x in paths.items()}
-        return Chains(stats.pop("u"), stats)
+        return joined(kept, settings)
+
+
+def joined(steps: list[dict[str, np.ndarray]], settings: Settings) -> Chains:
+    """From each step's `u` and statistics, by walker."""
+    paths = {name: np.stack([each[name] for each in steps], axis=1) for name in steps[0]}
+    stats = {name: x.reshape(settings.chains, -1, *x.shape[2:])[:, : settings.draws] for name, x in paths.items()}
+    return Chains(stats.pop("u"), stats)
 
 
 def sample(
@@ -86,7 +96,7 @@ def sample(
     """`root` @ `root`.T is about the posterior's covariance. A run that falls short is repeated with more steps."""
     check_limit("sampled draws x parameters", settings.chains * settings.draws * len(centre))
     with one_blas_thread(), np.errstate(all="ignore"):
-        walkers, thin, notes = _Walkers(gradients, centre, root, settings), 1, list[str]()
+        walkers, thin, notes = Walkers(gradients, centre, root, settings), 1, list[str]()
         for run in range(1, _MOST_RUNS + 1):
             draws = finish(walkers.run(thin))
             if (

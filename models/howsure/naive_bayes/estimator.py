@@ -111,7 +111,7 @@ class NaiveBayes(ClassifierMixin, Fit):
         priors: Mapping[str, Any] | None = None,
         method: str = "sample",
         jacobian: bool = True,
-        draws: int = 1000,
+        draws: int | None = 1000,
         tune: int | None = None,
         chains: int = 4,
         cores: int | None = None,

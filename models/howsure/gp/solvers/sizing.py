@@ -1,6 +1,6 @@
 """Size an approximation from the fitted length scales, and enlarge it until it agrees with the exact GP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +17,7 @@ from howsure.inference.modes import Mode, laplace
 from howsure.inference.space import Theta
 from howsure.inference.target import Target
 
-PILOT_ROWS = 700  # an exact fit to this many takes a second or two
+_LEAST_PILOT_ROWS, PILOT_ROWS = 250, 700  # an exact fit to this many takes a second or two
 CHECK_ROWS, CHECK_NEW_ROWS = 3000, 400  # likewise, one exact prediction
 RANKS = (400, 800, 1600, 1600)  # the most basis functions in each round
 MEAN_TOLERANCE, SD_TOLERANCE = 0.03, 0.01  # in sds of a new observation
@@ -56,10 +56,26 @@ class Attempt:
     modes: list[Mode]
 
 
+def affordable_rank(rows: int) -> int:
+    """A basis of this size is some thirty times quicker than the exact solver."""
+    return rows // 4
+
+
+def _tolerance(full: Solver, theta: Theta) -> float:
+    """What a basis loses must be small beside the curve's posterior variance, which falls with the rows."""
+    return float(full.noise(theta)[0] * np.clip(5 / len(full.X), 1e-5, 1e-2))
+
+
+def compresses(full: Solver, theta: Theta) -> bool:
+    """Whether a basis for these parameters alone leaves room to spare."""
+    most, rng = affordable_rank(len(full.X)), Stream.SIZING.same_for_all()
+    return InducingBasis.sized(full.covariance, full.X, theta, _tolerance(full, theta) / 100, most, rng).size < most / 2
+
+
 def approximate(
-    full: Solver, search: Search, kind: str, settings: Settings, known: tuple[Target, list[Mode]] | None
+    full: Solver, search: Search, kind: str, settings: Settings, known: tuple[Target, list[Mode]], ranks: Sequence[int]
 ) -> Attempt:
-    """`known` is a like fit with the same parameters, which spares the pilot fits."""
+    """`known` is a like fit with the same parameters, and `ranks` has the most basis functions in each round."""
     rng = settings.rng(Stream.SIZING)
 
     def attempt(make: Callable[[Solver], Compression | tiles.Tiles], modes: list[Mode], enlargements: int) -> Attempt:
@@ -70,12 +86,10 @@ def approximate(
         return Attempt(approximation, Accuracy(*errors, enlargements), target, modes)
 
     with progress("Sizing the approximation", None, settings.progressbar):
-        target, modes = known or _pilot(full, search, rng)
-        for enlargements, most in enumerate(RANKS):
+        target, modes = known
+        for enlargements, most in enumerate(ranks):
             anchors = _anchors(target, modes[0])
-            noise = float(full.noise(anchors)[0])
-            # What the basis loses must be small beside the curve's posterior variance, which falls with the rows.
-            tolerance = noise * np.clip(5 / len(full.X), 1e-5, 1e-2) / 10**enlargements
+            noise, tolerance = float(full.noise(anchors)[0]), _tolerance(full, anchors) / 10**enlargements
             basis: HilbertBasis | InducingBasis | None = None
             if kind != "inducing" and HilbertBasis.serves(full.covariance):
                 basis = HilbertBasis.sized(
@@ -88,7 +102,7 @@ def approximate(
             target, modes = best.target, best.modes
             if best.accuracy.is_good:
                 return best
-        for _ in range(_TILINGS if kind == "auto" and len(full.X) <= tiles.MOST_ROWS else 0):
+        for _ in range(_TILINGS if ranks is RANKS and kind == "auto" and len(full.X) <= tiles.MOST_ROWS else 0):
             # The length scales that one tiling finds show a better tiling.
             if (tiling := tiles.Tiles.of(full, _at(target, modes[0]))) is None:
                 break
@@ -110,14 +124,15 @@ def _at(target: Target, mode: Mode) -> Theta:
     return target.space.constrain(mode.point[None])
 
 
-def _pilot(full: Solver, search: Search, rng: np.random.Generator) -> tuple[Target, list[Mode]]:
+def pilot(full: Solver, search: Search, settings: Settings) -> tuple[Target, list[Mode]]:
     """Exact fits to a thin sample of all rows and to one dense patch. The thin one can take fine detail for noise."""
-    thin = rng.permutation(len(full.X))[:PILOT_ROWS]
+    rng, rows = settings.rng(Stream.SIZING, 1), int(np.clip(len(full.X) // 5, _LEAST_PILOT_ROWS, PILOT_ROWS))
+    thin = rng.permutation(len(full.X))[:rows]
     found = [search(full.on_rows(thin), None)]
-    if len(full.X) > 2 * PILOT_ROWS:
+    if len(full.X) > 2 * rows:
         distances = np.sum(((full.X - full.X[thin[0]]) / np.maximum(full.X.std(axis=0), 1e-300)) ** 2, axis=1)
-        near = np.argpartition(distances, size := min(len(full.X) // 10, 20 * PILOT_ROWS))[:size]
-        found.append(search(full.on_rows(rng.permutation(near)[: PILOT_ROWS // 2]), None))
+        near = np.argpartition(distances, size := min(max(len(full.X) // 10, rows // 2), 20 * PILOT_ROWS))[:size]
+        found.append(search(full.on_rows(rng.permutation(near)[: rows // 2]), None))
     noise = [full.noise(_at(target, modes[0]))[0] for target, modes in found]
     return found[-1] if noise[-1] < noise[0] / 2 else found[0]
 
