@@ -21,8 +21,8 @@ Textbook = partial(GaussianProcess, textbook=True)
 TextbookBayes = partial(NaiveBayes, textbook=True)
 
 
-def hard(name):
-    return read_table(ROOT / "tests" / "inputs" / f"{name}.csv")
+def hard(name, **options):
+    return read_table(ROOT / "tests" / "inputs" / (name if "." in name else f"{name}.csv"), **options)
 
 
 def bundled(name):

@@ -67,7 +67,7 @@ FITS = {
     "wrong units": lambda: regression("far away", priors={"intercept": "Normal(0, 1)", "amplitude": "HalfNormal(1)"}),
     "three rows": lambda: regression(method="sample", rows=3),
     "gaps": lambda: Textbook(method="map").fit(hard("gp_wave").assign(z=[1, 2, 3, None, None] * 5), "y"),
-    "sentinel": lambda: Textbook(method="map", random_state=0).fit(hard("sentinel_input"), "y"),
+    "sentinel": lambda: Textbook(method="map", random_state=0).fit(hard("sentinel_input", keep=[999999]), "y"),
     "fine detail": fine_detail,
     "hardly more rows than bends": lambda: regression(
         "cauchy", rows=20, method="sample", observation="student", approximation="inducing", chains=2, draws=200
@@ -127,6 +127,8 @@ def test_a_sound_fit_passes_every_check_and_each_has_a_warning_above(fit):
     assert {check.name for check in result.fit._review.checks if not check.only_informs} - {
         "choices",
         "discounted rows",
+        "groups",  # warns in test_groups.py
+        "new groups",
     } <= own
     shared = {check.name for check in (*data_checks.CHECKS, *posterior_checks.CHECKS) if not check.only_informs}
     assert shared - {"data"} <= {check for check, _ in WARNINGS}
@@ -155,11 +157,11 @@ def test_a_quick_report_has_the_verdict_of_a_full_one(run, tmp_path):
 
 
 def test_one_far_cell_sets_no_prior_and_is_named():
-    result, clean = checked("sentinel"), Textbook(method="map").fit(hard("sentinel_input")[1:], "y")
+    result, clean = checked("sentinel"), Textbook(method="map").fit(hard("sentinel_input", keep=[999999])[1:], "y")
     assert "a has 999999 in row 1" in result["far cells"].text
     assert result.fit.priors_["lengthscale[a]"]["mu"] == pytest.approx(clean.priors_["lengthscale[a]"]["mu"], abs=0.02)
     assert result.fit.summary().loc["noise", "mean"] == pytest.approx(0.3, abs=0.08)
-    labelled = hard("sentinel_input").assign(y=lambda table: table["y"] > 3)
+    labelled = hard("sentinel_input", keep=[999999]).assign(y=lambda table: table["y"] > 3)
     assert "a has 999999 in row 1" in report(NaiveBayes().fit(labelled, "y"), full=False)["far cells"].text
 
 

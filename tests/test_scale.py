@@ -13,7 +13,7 @@ from howsure.gp.solvers import sizing
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.tiles import Tiles
 from howsure.naive_bayes import tally
-from howsure.tables import layout
+from howsure.tables import text as text_files
 
 
 def surface(rows, inputs, seed=0):
@@ -117,7 +117,7 @@ def labelled(rows):
 def test_a_stream_gives_the_same_fit(tmp_path, monkeypatch, suffix):
     table, path = labelled(3000), tmp_path / f"t.{suffix}"
     getattr(table, f"to_{suffix}")(path, index=False)
-    monkeypatch.setattr(layout, "CHUNK_CHARACTERS", 4000)
+    monkeypatch.setattr(text_files, "CHUNK_CHARACTERS", 4000)
     monkeypatch.setattr("howsure.tables.reader._PARQUET_CELLS", 1000)
     monkeypatch.setattr(tally, "SAMPLE_ROWS", 1000)
     assert len(list(read_batches(path))) > 5

@@ -17,7 +17,7 @@ import howsure
 from howsure import kernels
 
 SOURCES = sorted((ROOT / "models" / "howsure").rglob("*.py"))
-HEAVY = {"arviz_plots", "arviz_stats", "bs4", "dask", "h5py", "jinja2", "joblib", "matplotlib", "nutpie", "pyarrow"}
+HEAVY = {"arviz_plots", "arviz_stats", "chardet", "dask", "h5py", "jinja2", "joblib", "matplotlib", "nutpie", "pyarrow"}
 HEAVY |= {"numba"}
 HEAVY |= {"pymc", "pytensor", "python_calamine", "regex", "rich", "scipy", "sklearn", "threadpoolctl", "xarray"}
 

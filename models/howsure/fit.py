@@ -184,7 +184,7 @@ class Fit(Posterior, Questions, BaseEstimator):
             cells = {"categorical": "label", "text": "text", "date": "date"}.get(kind, "number")
             known = reading.get("formats", {}).get(name, {})
             formats[name] = known if known.get("kind") else {"kind": cells}
-        return {"formats": formats, "missing": reading.get("missing", []), "keep": reading.get("keep", [])}
+        return reading | {"formats": formats}
 
     # The posterior.
 

@@ -14,7 +14,7 @@ from howsure.core.errors import InputError, require_choice
 from howsure.core.parallel import progress
 from howsure.core.settings import METHODS
 from howsure.storage.fits import load
-from howsure.tables.reader import read_batches, read_table, reading_of
+from howsure.tables.reader import as_typed, read_batches, read_table, reading_of
 
 type Options = dict[str, Any]
 
@@ -45,7 +45,9 @@ class _Asker:
         return table.reset_index(named, allow_duplicates=True) if named else table
 
     def write(self, ask: Callable[[Any], pd.DataFrame], source: str | None = None) -> int:
-        return write_csv([self.answer(ask)], self.out, [*_files(self.path), source])
+        return write_csv(
+            [as_typed(self.answer(ask), self.model.table_.reading)], self.out, [*_files(self.path), source]
+        )
 
 
 def _cost(text: str) -> tuple[str, float]:

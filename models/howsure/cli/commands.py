@@ -77,9 +77,10 @@ def classify(
     return _analyse(fit, **shared)
 
 
-def regress(reading: Options, **shared: Any) -> int:
+def regress(reading: Options, number: list[str], **shared: Any) -> int:
     options = {name: shared.pop(name) for name in _GP_OPTIONS}
     kinds = dict.fromkeys(filter(None, [*options["categorical"], shared["group"]]), "label")
+    kinds |= dict.fromkeys(number, "number")
 
     def fit(source: str, target: str, ignore: list[str], settings: Options) -> Fit:
         model = howsure.GaussianProcess(**options, **settings)

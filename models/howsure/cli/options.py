@@ -24,14 +24,16 @@ def _add_reading(parser: ArgumentParser) -> list[str]:
     actions = [
         add("--sheet", help="the workbook's sheet, by name or number"),
         add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252"),
-        add("--delimiter", metavar="CHAR", help="the character between cells"),
+        add("--delimiter", metavar="CHAR", help="the character between cells, or the word spaces"),
         add("--decimal", metavar="MARK", help="the decimal mark, . or ,"),
         add("--dayfirst", action="store_const", const=True, help="01/02/2024 is the first of February"),
         add("--monthfirst", action="store_const", const=False, dest="dayfirst", help="it is January the second"),
+        add("--date-format", metavar="F", help="how dates are written, such as %%d%%b%%Y"),
         add("--missing", **_WORDS, help="a cell that means no value"),
-        add("--keep", **_WORDS, help="a word such as NA that is a real value"),
+        add("--keep", **_WORDS, help="a cell such as NA or 999 that is a real value"),
         add("--keep-case", action="store_true", help="keep labels apart that differ in letter case"),
         add("--header-line", type=int, metavar="N", help="the line with the column names"),
+        add("--no-header", action="store_true", help="the first row is data; columns are named 1, 2 and so on"),
         add("--skip-footer", type=int, metavar="N", help="rows to leave out at the end"),
         add("--pad-rows", action="store_true", help="read a short row's last cells as empty"),
         add("--rename-repeats", action="store_true", help="number repeated column names"),
@@ -101,6 +103,7 @@ def _parser() -> ArgumentParser:
     add("--log-inputs", nargs="*", default="auto", metavar="COL", help="put these inputs, or none, on a log scale")
     add("--fill-gaps", action=BooleanOptionalAction, default="auto", help="use and predict rows with an empty input")
     add("--textbook", action="store_true", help="choose nothing: whatever is not stated is the textbook GP's")
+    add("--number", **_COLUMNS, help="read a column as numbers, though it looks like dates or codes")
     add("--mean", default="constant", help="zero, constant (default) or linear")
     add("--known-noise", metavar="COL", help="each row's known noise sd")
     add(

@@ -13,14 +13,8 @@ import pyarrow.compute as pc
 
 from howsure.core.errors import InputError, listed
 from howsure.core.names import fold
-from howsure.tables.dates import DATE, YEAR_LAST, parse_dates
-
-ALWAYS_MISSING = (
-    *("n/a", "N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT", "?"),
-    *("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
-)
-# Beside numbers or dates these mean "missing". Among labels they may be real: NA is North America, None a cover.
-MISSING_NUMBER = ("na", "n/a", "n.a.", "none", "null", "nil", "nan", "missing", "-", "--", "\u2013", "\u2014", ".")
+from howsure.tables import dates
+from howsure.tables.missing import ALWAYS_MISSING, MISSING_NUMBER
 
 _PLAIN = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
 _NUMBER = {
@@ -29,6 +23,8 @@ _NUMBER = {
 }
 _CODE = r"^(0\d+|\d{16,})$"
 _WITH_UNIT = r"[-+]?(?P<before>[$€£¥₹] ?)?[-+]?\d[\d.,' ]*?(?P<after> ?[%$€£¥₹°].{0,2}| [^\d\s]\S{0,9}|[a-zµ]{1,3})?"
+_LIMIT = r"^(?:[<>]=?|[≤≥]) ?"
+_MANY_NUMBERS, _FEW_WORDS = 10, 3  # distinct cells of a column that holds measurements, however many rows are words
 _SHORT_WORDS = {"y", "n", "no", "m", "f", "ok"}
 
 
@@ -41,6 +37,7 @@ class Format:
     dayfirst: bool | None = None
     unit: str | None = None
     na_is_missing: bool | None = None
+    pattern: str | None = None  # of dates, or "clock" for numbers written as times
 
 
 @dataclass
@@ -49,6 +46,7 @@ class Conventions:
 
     decimal: str | None = None
     dayfirst: bool | None = None
+    date_format: str | None = None
     missing: Sequence[str] = ()
     keep: Sequence[str] = ()
     keep_case: bool = False
@@ -66,6 +64,7 @@ class ColumnReader:
     def __init__(self, name: str, form: Format, conventions: Conventions, notes: list[str]) -> None:
         self.name, self.form, self.conventions, self.notes = name, form, conventions, notes
         self._spellings: dict[str, str] = {}
+        self._has_read = False
 
     def read(self, cells: pa.Array, lines: np.ndarray, alone: bool) -> pd.Series:
         """Type cells whose outer spaces are gone. With `alone`, other columns have yet to show their decimal mark."""
@@ -77,6 +76,9 @@ class ColumnReader:
             return pd.Series(index=range(len(cells)), dtype=dtype)
         if self.form.kind == "text":
             return pd.Series(cells, dtype="str")
+        if self.form.kind is None or (self.form.kind == "date" and not self._has_read):
+            self._find_pattern(cells.drop_null())
+        self._has_read = True
         if self.form.kind in (None, "number") and (numbers := self._plain_numbers(cells)) is not None:
             return numbers
         encoded = cells.dictionary_encode()
@@ -85,6 +87,23 @@ class ColumnReader:
         self._typed = pd.Series(encoded.dictionary, dtype="str")
         values = self._labels() if self.form.kind == "label" else self._measurements()
         return pd.Series(values.array.take(self._codes, allow_fill=True))
+
+    def _find_pattern(self, cells: pa.Array) -> None:
+        """Dates in the user's format, or packed into digits."""
+        given, is_dates = self.conventions.date_format, self.form.kind == "date"
+        if not (given or re.fullmatch(r"\d{5,14}([.,]\d+)?", cells[0].as_py())):
+            return
+        sample = pd.Series(pc.unique(cells.take(np.arange(0, len(cells), len(cells) // 2000 + 1))), dtype="str")
+        sample = sample[~sample.str.lower().isin(MISSING_NUMBER)]
+        if given and dates.by_pattern(sample, given).notna().mean() >= 0.5:
+            self.form.kind, self.form.pattern = "date", given
+        elif (
+            len(sample)
+            and not (self.form.pattern and dates.by_pattern(sample, self.form.pattern).notna().all())
+            and (found := dates.packed_pattern(self.name, sample, is_dates))
+        ):
+            self.form.kind, self.form.pattern = "date", found
+            self._note(f"numbers such as {cells[0]} were read as dates, by {found} (--number keeps them numbers).")
 
     def _note(self, text: str) -> None:
         if (note := f"Column {self.name!r}: {text}") not in self.notes:
@@ -140,31 +159,62 @@ class ColumnReader:
             text = text.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
         absent = text.str.lower().isin(MISSING_NUMBER) & ~text.isin(self.conventions.keep)
         text = text[~absent]
-        plain, unit = self._without_unit(text)
+        plain, unit = self._without_unit(text.str.replace(_LIMIT, "", regex=True))
         fits = {mark: plain.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-        is_number, is_date = fits["."] | fits[","], text.str.fullmatch(DATE)
-        kind = self.form.kind
-        if kind is None and len(text):
-            counts = self._counts[text.index]
-            if 2 * counts[is_date].sum() >= counts.sum():
-                kind = "date"
-            elif 2 * counts[is_number].sum() >= counts.sum() and not self._has_codes(pa.array(plain)):
-                kind = "number"
+        is_number = fits["."] | fits[","]
+        kind = self.form.kind or self._kind(text, plain, is_number)
         if kind is None and (len(text) or not self._typed.eq("NA").all()):
             return self._labels()
-        readable = is_date if kind == "date" else is_number
-        if not readable.all():
-            raise InputError(
-                f"Column {self.name!r} holds {kind}s, but has {self._where(~readable)}. Mend that cell, or pass "
-                "--missing WORD if it means no value, or --categorical if the column holds labels."
-            )
-        values = self._dates(text) if kind == "date" else self._numbers(plain, fits)
+        if kind == "date":
+            values = self._dates(text)
+        elif self.form.pattern == "clock":
+            values = self._hours(text)
+        else:
+            self._require(is_number, "numbers")
+            values = self._at_limits(text, self._numbers(plain, fits))
         self.form.kind = kind
         self._note_missing(list(self._typed[absent]))
         if unit:
             self.form.unit = unit
             self._note(f"the unit {unit!r} was dropped to read the cells as numbers (--categorical keeps it).")
         return values.reindex(self._typed.index)
+
+    def _kind(self, text: pd.Series, plain: pd.Series, is_number: pd.Series) -> str | None:
+        def mostly(chosen: pd.Series) -> bool:
+            return chosen.any() and 2 * self._counts[text.index][chosen].sum() >= self._counts[text.index].sum()
+
+        if mostly(text.str.fullmatch(dates.DATE)) or mostly(text.str.fullmatch(dates.UNUSUAL_DATE)):
+            return "date"
+        measured = is_number & ~text.str.contains(_LIMIT)
+        is_varied = plain[measured].str.contains("[.,]").sum() >= _MANY_NUMBERS and (~is_number).sum() <= _FEW_WORDS
+        are_bands = plain[~is_number].str.fullmatch(r"[\d.,]+ ?(-|\u2013|to) ?[\d.,]+").any() and not mostly(measured)
+        if measured.any() and (mostly(is_number) or is_varied) and not are_bands:
+            return None if self._has_codes(pa.array(plain)) else "number"
+        if mostly(text.str.fullmatch(dates.DURATION)):
+            self.form.pattern = "clock"
+            return "number"
+        return None
+
+    def _require(self, readable: pd.Series, what: str, advice: str = "Mend that cell") -> None:
+        if not readable.all():
+            raise InputError(
+                f"Column {self.name!r} holds {what}, but has {self._where(~readable)}. {advice}, or pass "
+                "--missing WORD if it means no value, or --categorical if the column holds labels."
+            )
+
+    def _at_limits(self, text: pd.Series, values: pd.Series) -> pd.Series:
+        if not (beyond := text.str.contains(_LIMIT)).any():
+            return values
+        self._note("a cell below a limit, as <0.5, was read as half of it, and a cell above a limit as the limit.")
+        return values.mask(beyond & text.str.contains("[<≤]") & (values > 0), values / 2)
+
+    def _hours(self, text: pd.Series) -> pd.Series:
+        hours, colons = dates.as_hours(text), text.str.count(":")
+        self._require(hours.notna(), "times")
+        if hours[colons == 1].min() > hours[colons == 2].max() + 12:  # 59:30 beside 1:02:10 is minutes
+            self._require(colons != 1, "hours, minutes and seconds", "Write all three in each cell")
+        self._note("times were read as numbers, so that 1:30 is 1.5 (--categorical keeps them as labels).")
+        return hours
 
     def _without_unit(self, text: pd.Series) -> tuple[pd.Series, str | None]:
         """Drop one currency sign or unit that most cells share."""
@@ -212,26 +262,41 @@ class ColumnReader:
         return value(mark)
 
     def _dates(self, text: pd.Series) -> pd.Series:
+        given, is_usual = self.conventions.date_format, text.str.fullmatch(dates.DATE).all()
+        for pattern in filter(
+            None, [given, None if is_usual and self.form.dayfirst is not None else self.form.pattern]
+        ):
+            found = dates.by_pattern(text, pattern)
+            if found.notna().all() or (found.notna().any() and not is_usual):
+                self._require(found.notna(), f"dates written as {pattern}")
+                return found
         known = self.form.dayfirst if self.conventions.dayfirst is None else self.conventions.dayfirst
-        ordered = text.str.fullmatch(YEAR_LAST).any()
+        ordered = text.str.fullmatch(dates.YEAR_LAST).any()
         orders = (True, False) if known is None and ordered else (bool(known),)
-        readings = {order: parse_dates(text, order) for order in orders}
+        readings = {order: dates.parse_dates(text, order) for order in orders}
         order = min(readings, key=lambda order: readings[order].isna().sum())
-        dates = readings[order]
-        if dates.isna().any():
+        found = readings[order]
+        if found.isna().any():
             how = f" with the {'day' if order else 'month'} first (--dayfirst, --monthfirst)" if ordered else ""
-            raise InputError(f"Column {self.name!r} has {self._where(dates.isna())}, which is not a date{how}.")
+            raise InputError(
+                f"Column {self.name!r} has {self._where(found.isna())}, which is not a date{how}. Mend that cell, "
+                'give the spelling as in --date-format "%d%b%Y %H:%M IST", or pass --missing WORD or --categorical.'
+            )
         if len(orders) == 2 and readings[not order].notna().all():
-            differs = readings[not order] != dates
+            differs = readings[not order] != found
             if differs.any():
                 raise InputError(
                     f"Column {self.name!r} has {self._where(differs)}, and no date in it shows whether the day or "
                     "the month comes first. Pass --dayfirst or --monthfirst."
                 )
-        elif ordered:
+            return found
+        if ordered:
             self.form.dayfirst = order
             self._note(f"dates were read with the {'day' if order else 'month'} first.")
-        return dates
+        self.form.pattern = (
+            self.form.pattern or dates.pattern_of(text.iloc[0], order and ordered) if len(text) else None
+        )
+        return found
 
     def _labels(self) -> pd.Series:
         self.form.kind = "label"

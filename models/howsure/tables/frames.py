@@ -12,7 +12,7 @@ from pandas.api import types
 
 from howsure.core.errors import InputError, listed
 from howsure.core.names import fold, looks_like_id
-from howsure.tables.dates import DATE, YEAR_LAST, parse_dates
+from howsure.tables.dates import CLOCK, DATE, YEAR_LAST, as_hours, parse_dates
 
 EPOCH = pd.Timestamp(0).as_unit("us")  # in nanoseconds, pandas reaches only from 1677 to 2262
 _ROWS_TO_JUDGE = 20  # in fewer rows, every label may be different by chance
@@ -123,6 +123,8 @@ def kind_of(column: pd.Series) -> str | None:
     text = values.astype("str")
     if text.str.fullmatch(DATE).mean() > 0.5:
         return "date"
+    if text.str.fullmatch(CLOCK).mean() > 0.5:
+        return "number"
     numeric = text[text.str.fullmatch(r" *[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)? *")]
     measured = numeric.str.contains("[.,]").any() or numeric.nunique() > _ROWS_TO_JUDGE
     coded = text.str.fullmatch(r"0\d+").any()
@@ -139,7 +141,7 @@ def cell_error(column: pd.Series, bad: np.ndarray, problem: str) -> InputError:
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
-    """Floats with NaN for empty cells. Dates count days from 1970, and durations count days."""
+    """Floats with NaN for empty cells. Dates count days from 1970, durations count days, and times as text hours."""
     if column.dtype.kind == "m":
         return (column / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
     if types.is_numeric_dtype(column.dtype):
@@ -149,6 +151,8 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     else:
         cells = column.astype(object).mask(column.isna() | column.astype("str").str.strip().eq(""))
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+        if np.isnan(numbers).all():
+            numbers = as_hours(cells.astype("str").fillna("").reset_index(drop=True)).to_numpy(float)
         if (words := np.isnan(numbers) & cells.notna().to_numpy()).any():
             raise cell_error(column, words, "a number is needed. Mend the cell, or make the column categorical")
     if (infinite := np.isinf(numbers)).any():

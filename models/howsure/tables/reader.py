@@ -20,14 +20,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howsure.core.errors import InputError, require_choice
-from howsure.core.names import column_name, find_name
+from howsure.core.names import column_name, find_name, looks_like_id
+from howsure.tables import dates
 from howsure.tables.cells import Ambiguous, ColumnReader, Conventions, Format
-from howsure.tables.layout import SEMICOLONS, Chunk, Layout, text_chunks, workbook_chunks
+from howsure.tables.layout import Chunk, Layout
+from howsure.tables.missing import without_sentinels
+from howsure.tables.text import SEMICOLONS, decoded, text_chunks
+from howsure.tables.typed import arff_frames, parquet_frames
+from howsure.tables.workbooks import workbook_chunks
 
 type Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?")
 _GAPS = "Lines without any value were skipped."
-_PARQUET_CELLS = 4_000_000
+_ARFF = re.compile(rb"(?i)(?:\s*+%.*+)*+\s*@relation\s")
 
 
 def read_table(source: Source, **options: Any) -> pd.DataFrame:
@@ -36,7 +41,7 @@ def read_table(source: Source, **options: Any) -> pd.DataFrame:
     Parameters
     ----------
     source : path, open file or "-"
-        A CSV, TSV, Excel or Parquet file, told apart by its content. "-" is standard input.
+        A CSV, TSV, Excel, Parquet or ARFF file, told apart by its content. "-" is standard input.
     **options
         Those of `read_batches`.
 
@@ -74,11 +79,13 @@ def read_batches(
     encoding: str | None = None,
     delimiter: str | None = None,
     header_line: int | None = None,
+    no_header: bool = False,
     skip_footer: int | None = None,
     pad_rows: bool = False,
     rename_repeats: bool = False,
     decimal: str | None = None,
     dayfirst: bool | None = None,
+    date_format: str | None = None,
     missing: Sequence[str] = (),
     keep: Sequence[str] = (),
     keep_case: bool = False,
@@ -88,7 +95,7 @@ def read_batches(
     Parameters
     ----------
     source : path, open file or "-"
-        A CSV, TSV, Excel or Parquet file, told apart by its content. "-" is standard input.
+        A CSV, TSV, Excel, Parquet or ARFF file, told apart by its content. "-" is standard input.
     kinds : dict, optional
         From a column to "number", "date", "label" or "text".
     ignore : list of str
@@ -100,9 +107,11 @@ def read_batches(
     encoding : str, optional
         Needed only if it is not UTF-8, UTF-16 or Windows-1252.
     delimiter : str, optional
-        The character between cells.
+        The character between cells, or "spaces" for aligned columns.
     header_line : int, optional
         The line with the column names, counted from 1.
+    no_header : bool, default False
+        The first row is data, and the columns are named "1", "2" and so on.
     skip_footer : int, optional
         Rows to leave out at the end.
     pad_rows : bool, default False
@@ -113,10 +122,12 @@ def read_batches(
         The decimal mark.
     dayfirst : bool, optional
         Whether 01/02/2024 is the first of February.
+    date_format : str, optional
+        How dates are written, such as "%d%b%Y", if in no usual way.
     missing : list of str
         Cells that mean no value.
     keep : list of str
-        Words such as NA that are real values.
+        Cells such as NA or 999 that are real values.
     keep_case : bool, default False
         Keep labels apart that differ in letter case.
 
@@ -135,23 +146,28 @@ def read_batches(
         require_choice("decimal mark", decimal, (".", ","))
     if skip_footer is not None and skip_footer < 0:
         raise InputError("--skip-footer cannot be negative.")
-    layout = Layout(sheet, encoding, delimiter, header_line, pad_rows, rename_repeats)
-    conventions = Conventions(decimal, dayfirst, _words(missing), _words(keep), keep_case)
+    conventions = Conventions(decimal, dayfirst, date_format, _words(missing), _words(keep), keep_case)
     table = _Table(kinds or {}, _words(ignore), conventions, like._input_formats() if like is not None else None)
+    table.record["no_header"] = no_header or bool(table.like and table.like.get("no_header") and not header_line)
+    layout = Layout(sheet, delimiter, decimal, header_line, table.record["no_header"], pad_rows, rename_repeats)
     with ExitStack() as stack:
         raw = _open(source, stack)
         table.record["file"] = Path(source).name if isinstance(source, str | os.PathLike) else "stream"
         table.record["sha256"] = hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[call-overload]
         raw.seek(0)
-        magic = raw.read(4)
+        magic = (head := raw.read(1 << 16))[:4]
         raw.seek(0)
         if magic == b"PAR1":
-            frames = table.from_parquet(raw)
+            frames = map(table.stated, parquet_frames(raw, table.choose))
         elif magic[:2] == b"\x1f\x8b" or magic in (b"\x89HDF", b"%PDF", b"\x89PNG"):
-            raise InputError(f"{source} is not a table. Give a CSV, TSV, Excel or Parquet file, not compressed.")
+            raise InputError(f"{source} is not a table. Give a CSV, TSV, Excel, Parquet or ARFF file, not compressed.")
+        elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            frames = map(table.typed, _trimmed(workbook_chunks(raw, layout, table.notes), skip_footer, table.notes))
         else:
-            split = workbook_chunks if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else text_chunks
-            frames = map(table.typed, _trimmed(split(raw, layout, table.notes), skip_footer, table.notes))
+            text = stack.enter_context(decoded(raw, encoding, table.notes))
+            frames = map(table.typed, _trimmed(text_chunks(text, layout, table.notes), skip_footer, table.notes))
+            if _ARFF.match(head):
+                frames = map(table.stated, arff_frames(text, table.choose))
         rows = 0
         for frame in frames:
             frame.index = pd.RangeIndex(rows, rows + len(frame))
@@ -159,12 +175,23 @@ def read_batches(
             rows += len(frame)
             yield frame
     if not rows:
-        raise InputError("The table has column names but no rows.")
+        raise InputError("The table has column names but no rows. If its one line is data, pass --no-header.")
 
 
 def reading_of(table: object) -> dict[str, Any]:
     """How a frame was read, if it came from `read_table`."""
     return json.loads(getattr(table, "attrs", {}).get("howsure", "{}"))
+
+
+def as_typed(table: pd.DataFrame, reading: Mapping[str, Any]) -> pd.DataFrame:
+    """With its dates and times spelled as in the table that was read."""
+    for name, form in reading.get("formats", {}).items():
+        if form.get("pattern") and list(table.columns).count(name) == 1:
+            if table[name].dtype.kind == "M":
+                table[name] = dates.as_typed(table[name], form["pattern"])
+            elif form["pattern"] == "clock":
+                table[name] = table[name].map(dates.clock_text, na_action="ignore")
+    return table
 
 
 def _words(words: Sequence[str]) -> list[str]:
@@ -191,7 +218,7 @@ def _open(source: Source, stack: ExitStack) -> IO[bytes]:
 
 
 def _take(chunk: Chunk, rows: np.ndarray) -> Chunk:
-    return Chunk(chunk.names, [column.take(rows) for column in chunk.columns], chunk.lines[rows])
+    return replace(chunk, columns=[column.take(rows) for column in chunk.columns], lines=chunk.lines[rows])
 
 
 def _trimmed(chunks: Iterable[Chunk], skip_footer: int | None, notes: list[str]) -> Iterator[Chunk]:
@@ -249,7 +276,7 @@ class _Table:
     def as_json(self) -> str:
         return json.dumps(self.record | {"formats": {name: asdict(r.form) for name, r in self.readers.items()}})
 
-    def _choose(self, names: list[str]) -> dict[str, Format]:
+    def choose(self, names: list[str]) -> dict[str, Format]:
         if self.like is None:
             ignored = {column_name(name, names) for name in self.ignore}
             forms = {name: Format() for name in names if name not in ignored}
@@ -271,7 +298,7 @@ class _Table:
         ]
         if not self.readers:
             self.conventions.semicolons = SEMICOLONS in self.notes
-            forms = self._choose([name for name in chunk.names if name not in blank])
+            forms = self.choose([name for name in chunk.names if name not in blank])
             self.readers = {
                 name: ColumnReader(name, form, self.conventions, self.notes) for name, form in forms.items()
             }
@@ -280,6 +307,8 @@ class _Table:
             raise InputError(
                 f"Column {min(late).split()[1]} has no name, and values only far down. Name it or delete it."
             )
+        for name in chunk.problems.keys() & self.readers.keys():
+            raise InputError(f"Column {name!r} {chunk.problems[name]}")
         columns = {}
         for alone in (True, False):
             for name, reader in self.readers.items():
@@ -289,18 +318,17 @@ class _Table:
                 except Ambiguous:
                     if not alone:
                         raise
-        return pd.DataFrame({name: columns[name] for name in self.readers}, copy=False)
+        return self._checked({name: columns[name] for name in self.readers})
 
-    def from_parquet(self, raw: IO[bytes]) -> Iterator[pd.DataFrame]:
-        """Parquet states each column's type, so its cells are taken as they are."""
-        import pyarrow.parquet as pq
+    def stated(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Cells of a stated type are taken as they are, except those that are called missing."""
+        words = self.conventions.missing
+        return self._checked(
+            {str(name): cells.mask(cells.isin(words)) if words else cells for name, cells in frame.items()}
+        )
 
-        try:
-            file = pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
-            names = list(
-                self._choose([name for name in file.schema_arrow.names if not name.startswith("__index_level")])
-            )
-            for batch in file.iter_batches(max(1, _PARQUET_CELLS // max(1, len(names))), columns=names):
-                yield batch.to_pandas(ignore_metadata=True, date_as_object=False)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"Cannot read the Parquet file: {error}") from None
+    def _checked(self, columns: dict[str, pd.Series]) -> pd.DataFrame:
+        for name, column in columns.items():
+            if column.dtype.kind in "fi" and not looks_like_id(name):
+                columns[name] = without_sentinels(name, column, self.conventions.missing, self.conventions.keep)
+        return pd.DataFrame(columns, copy=False)
