@@ -1,14 +1,19 @@
 """Kernels, gradients and the PyMC models."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 from conftest import Textbook, assert_same_density
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 from howsure import InputError, Prior, kernels
+from howsure.gp.kernels.parsing import parse
 from howsure.gp.likelihood import Collapsed
 from howsure.inference.space import Space, as_theta, pick
 from howsure.inference.target import Target
@@ -201,3 +206,15 @@ def test_a_subclass_is_never_taken_for_its_parent(wave):
 
     with pytest.raises(InputError, match="Cauchy is not one that howsure knows"):
         Textbook(Cauchy() + kernels.Linear()).fit(wave, "y")
+
+
+PIECES = ["rbf", "periodic", "linear", "Normal", "Gamma", "period=", "sigma=", "x", "1", "1e999", "-2", "9" * 400]
+
+
+@given(st.lists(st.sampled_from([*PIECES, *"()[]+*,='. \0é", "**", "(" * 300, "-" * 3000]), max_size=12).map("".join))
+@settings(max_examples=500)
+def test_any_text_gives_a_kernel_or_a_prior_or_an_input_error(text):
+    for start in ("", "rbf(", "Normal(", "periodic(period=", "Gamma(2, "):
+        for read in (parse, Prior.parse):
+            with contextlib.suppress(InputError):
+                assert read(start + text + ")" * bool(start)) is not None

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -145,7 +144,7 @@ def distribution(name: str) -> Any:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and value < 1e308 and -value < 1e308
 
 
 def _numbers(value: Any, what: str) -> list[float] | dict[str, float]:
