@@ -37,6 +37,9 @@ reports: $(READY)
 DATA := $(if $(DATA_DIR),--data-dir $(DATA_DIR))
 
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m venv .venv/statsforecast
+	.venv/statsforecast/bin/python -m pip install --quiet statsforecast
 	$(BIN)/python benchmarks/speed.py $(DATA) $(ARGS)
 
 bench-quick: $(READY)

@@ -3,11 +3,8 @@
 import argparse
 import importlib.util
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import arviz as az
@@ -15,51 +12,18 @@ import by_hand
 import numpy as np
 import pandas as pd
 import real_tables
+import rivals
 from peers import sklearn_gp
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
+from timing import peak_memory, process, row, timed
 
 from howsure import GaussianProcess, NaiveBayes
 
 HOWSURE, BY_HAND = [sys.executable, "-m", "howsure"], [sys.executable, by_hand.__file__]
 GP_NAMES = ["lengthscale", "amplitude", "noise", "intercept"]
-
-
-def timed(call, *arguments, repeats=1, **options):
-    """The result and the median seconds."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = call(*arguments, **options)
-        seconds.append(time.perf_counter() - start)
-    return result, float(np.median(seconds))
-
-
-def process(*command, cache=None, repeats=1):
-    environment = os.environ | ({"PYTENSOR_FLAGS": f"base_compiledir={cache}"} if cache else {})
-    return timed(
-        subprocess.check_output,
-        list(map(str, command)),
-        text=True,
-        env=environment,
-        repeats=repeats,
-    )
-
-
-def shown(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def row(job, baseline, ours, theirs, target, check="", unit="s"):
-    ratio = theirs / ours if unit == "s" else ours / theirs
-    verdict = "" if not target else f"{target}" if ratio >= target else f"{target}, **missed**"
-    print(
-        f"| {job} | {baseline} | {shown(ours)} {unit} | {shown(theirs)} {unit} | "
-        f"{ratio:,.{1 if ratio >= 1 else 2}f} | {verdict} | {check} |",
-        flush=True,
-    )
 
 
 def smooth_table(rows, inputs):
@@ -197,14 +161,6 @@ def reports(options, folder):
     priors = json.dumps(nb_priors(NaiveBayes(textbook=True).fit(pd.read_csv(path), "species")))
     ours = [*HOWSURE, "classify", path, "--target", "species", "--textbook", "--out", folder]
     cold_and_warm("Full report, penguins", ours, [*BY_HAND, "classify", path, priors], (5, 2), folder)
-
-
-def peak_memory(script):
-    """Seconds and gigabytes of a new process. ru_maxrss would count this one's memory too."""
-    output, seconds = process(
-        sys.executable, "-c", f"{script}\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    return seconds, int(output.split()[-1]) / 1e6
 
 
 def gp_long(options, folder):
@@ -359,6 +315,8 @@ JOBS = {
         gp_long,
         gp_real,
         power_plant,
+        rivals.gpboost,
+        rivals.statsforecast,
     )
 }
 

@@ -14,6 +14,7 @@ from howsure import Prior
 from howsure.core.draws import Draws
 from howsure.inference import fitting
 from howsure.inference.convergence import judge
+from howsure.inference.surrogate import Surrogate
 
 X7 = np.array([1, 2.5, 3, 5, 6, 7, 8])
 Y7 = X7 * np.sin(X7) + np.random.default_rng(0).normal(0, 0.5, 7)
@@ -41,8 +42,9 @@ def quadrature():
     return nodes, prior + stats.gamma.logpdf(noise, 2, scale=0.5) + np.log(length * amplitude * noise)
 
 
-@pytest.mark.parametrize(("method", "route"), [("sample", "mode-started"), ("nuts", "nuts")])
-def test_samplers_match_quadrature(quadrature, method, route):
+@pytest.mark.parametrize(("method", "route"), [("sample", "mode-started"), ("sample", "guided"), ("nuts", "nuts")])
+def test_samplers_match_quadrature(quadrature, method, route, monkeypatch):
+    monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: route == "guided")
     nodes, prior = quadrature
     weights = softmax(prior + log_marginal(X7, Y7, *nodes))
     fit = Textbook(mean="zero", priors=PRIORS, method=method, random_state=0).fit(X7[:, None], Y7)
@@ -101,8 +103,18 @@ def test_map_says_when_its_starts_disagree():
     assert "2 different optima" in Textbook(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
 
 
+def test_the_guided_sampler_is_exact_with_a_wrong_surrogate(wave, wave_fit, monkeypatch):
+    right = Surrogate.of
+    monkeypatch.setattr(Surrogate, "of", lambda *given: replace(each := right(*given), centre=each.centre + 0.1))
+    monkeypatch.setattr(fitting, "HOPELESS", 2)
+    fit = Textbook(random_state=1).fit(wave, "y")
+    assert fit.draws_.route == "guided" and fit.draws_.stats["acceptance_rate"].mean() < 0.85
+    assert_within_monte_carlo_error(fit.summary(), wave_fit.summary()["mean"].to_dict())
+
+
 def test_hands_over_to_nuts_and_says_so(wave, wave_fit, monkeypatch):
     monkeypatch.setattr(fitting, "HOPELESS", 2)
+    monkeypatch.setattr("howsure.inference.guided._HOPELESS", 2)
     fit = Textbook(random_state=1).fit(wave, "y")
     assert fit.draws_.route == "nuts" and "handed over to NUTS" in fit.diagnose().text
     np.testing.assert_allclose(fit.summary()["mean"], wave_fit.summary()["mean"], atol=0.05)

@@ -28,7 +28,8 @@ def narrowed(figure: Figure) -> Figure | None:
         if isinstance(axis.xaxis.get_major_locator(), MaxNLocator):
             axis.locator_params("x", nbins=4 // columns + 1)
         if isinstance(axis.xaxis.get_major_locator(), FixedLocator):
-            axis.set_xticks(axis.get_xticks(), axis.get_xticklabels(), rotation=30, ha="right", fontsize=8)
+            names = [text.get_text() for text in axis.get_xticklabels()]
+            axis.set_xticks(axis.get_xticks(), names, rotation=30, ha="right", fontsize=8)
         if isinstance(axis.yaxis.get_major_locator(), FixedLocator):
             names = [textwrap.fill(text.get_text(), 24) for text in axis.get_yticklabels()]
             axis.set_yticks(axis.get_yticks(), names, fontsize=8)

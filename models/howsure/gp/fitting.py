@@ -85,7 +85,10 @@ def _with_fixed_form(
         return _exactly(spec, settings, start, hint)
     climb = partial(search, spec, settings)
     if like is not None and like.spec.approximation is not None:
-        known = climb(like.spec.approximation.again(spec.exact, like.best, settings.cores).solver(spec.exact), start)
+        again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
+        known = climb(again.solver(spec.exact), start)
+        if like.spec.accuracy is not None and like.spec.accuracy.enlargements == len(sizing.RANKS) - 1:
+            return Summit(replace(spec, approximation=again, accuracy=like.spec.accuracy), *known)  # none is larger
     else:
         known = sizing.pilot(spec.exact, partial(climb, hint=hint), settings)
     ranks = (sizing.affordable_rank(len(spec.rows)),) * 2 if is_optional else sizing.RANKS

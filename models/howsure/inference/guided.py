@@ -1,7 +1,7 @@
 """The guided sampler: Hamiltonian moves on a surrogate, each accepted or refused by one exact evaluation.
 
-The moves are reversible under the surrogate, so with delayed acceptance (Christen and Fox 2005) the chains have the exact
-target. The surrogate is frozen while they run. A draw then costs one density, where NUTS needs a dozen gradients.
+The moves are reversible under the surrogate, so with delayed acceptance (Christen and Fox 2005) the chains have the
+exact target. The surrogate is frozen while they run. A draw costs one density, where NUTS needs a dozen gradients.
 """
 
 import math
