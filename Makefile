@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3.12 python3.13 python3.14 python3; do \
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint wheel-check reports bench bench-quick quality
+.PHONY: setup demo test test-slow lint wheel-check reports bench bench-quick quality
 
 setup: $(READY)
 
@@ -20,7 +20,10 @@ demo: $(READY)
 	@printf '\nOpen these in a browser:\n  %s\n  %s\n' reports/demo/species/report.html reports/demo/mass/report.html
 
 test: $(READY)
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

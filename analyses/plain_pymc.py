@@ -40,8 +40,8 @@ def gaussian_process(x, y):
 def by_hand(model):
     with model:
         idata = pm.sample(DRAWS, chains=2, random_seed=0, progressbar=False)
-        mode = pm.find_MAP(jitter=False, return_inferencedata=False, progressbar=False)
-    return idata, mode, az.summary(idata, round_to="none")
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, progressbar=False)
+    return idata, mode.posterior.isel(chain=0, draw=0), az.summary(idata, round_to="none")
 
 
 def add_both(title, text, write, data, fit, pairs):

@@ -48,6 +48,7 @@ def test_docs(page, workspace, run, registries):
         ("when_bayes_matters --repeats 2 --sizes 5 10", ["at 5 rows"]),
     ],
 )
+@pytest.mark.slow
 def test_analyses(command, expected, workspace, monkeypatch):
     name = command.split()[0]
     monkeypatch.setattr("sys.argv", command.split())
@@ -57,6 +58,7 @@ def test_analyses(command, expected, workspace, monkeypatch):
     assert [text for text in expected if text not in page] == []
 
 
+@pytest.mark.slow
 def test_plain_pymc_agrees_with_howsure(workspace, monkeypatch):
     monkeypatch.setattr("sys.argv", ["plain_pymc", "--draws", "500"])
     page = runpy.run_path(ROOT / "analyses" / "plain_pymc.py", run_name="__main__")["page"]
@@ -84,6 +86,7 @@ def test_the_lessons_work_offline_and_by_keyboard(workspace, monkeypatch, browse
 
 
 @pytest.mark.parametrize(("replicate", "count"), [("gp_replicate", 60), ("nb_replicate", 100)])
+@pytest.mark.slow
 def test_the_simulation_check_passes_the_samplers_and_catches_half_and_twice_the_width(replicate, count):
     check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
     replications = check["simulate"](check[replicate], count, "sample")
@@ -98,6 +101,7 @@ def test_the_simulation_check_catches_a_sampler_that_ignores_the_data():
     assert check["p_values"](ranks)["log likelihood"] < 1e-6
 
 
+@pytest.mark.slow
 def test_the_simulation_check_runs_on_each_amended_model():
     check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
     replications = [check["simulate"](check["amended_replicate"], 2, name) for name in check["AMENDED"]]

@@ -76,6 +76,8 @@ def test_each_layout_comes_back(way, seed, rows):
         ("# of rooms,price\n1,5\n2,6\n", ["# of rooms", "price"], 2),
         ("rank,x\n#1,5\n#2,6\n", ["rank", "x"], 2),
         ("country,2019,2020\nChad,1,2\nPeru,3,4\n", ["country", "2019", "2020"], 2),
+        ("0,1,kind\n5,7,a\n2,3,b\n", ["0", "1", "kind"], 2),
+        ("land,2020-01-22,2020-01-23\nChad,1,2\n", ["land", "2020-01-22", "2020-01-23"], 1),
         ("full name\nAnn Lee\nBo Li\n", ["full name"], 2),
         ("body mass\n12 kg\n13 kg\n14 kg\n", ["body mass"], 3),
         ("start time\n2024-01-01 10:00\n2024-01-01 11:00\n", ["start time"], 2),

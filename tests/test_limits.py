@@ -9,6 +9,7 @@ import pytest
 from howsure import GaussianProcess, InputError, NaiveBayes, load
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_work(tmp_path):
     y = np.arange(3000) % 1000
     X = np.random.default_rng(0).normal(y, 0.1)[:, None]

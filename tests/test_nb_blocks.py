@@ -109,10 +109,12 @@ def spec():
     return replace(fit.spec_, plan=Plan(added=tuple(map(block_of, ["pair", "shared", "by class"]))))
 
 
+@pytest.mark.slow
 def test_the_blocks_statistics_have_the_density_of_their_rows(spec):
     assert_same_density(fast_model(spec), plain_model(spec))
 
 
+@pytest.mark.slow
 def test_the_blocks_exact_draws_agree_with_nuts(spec):
     import nutpie
 

@@ -85,6 +85,7 @@ def test_long_decimals_are_cut_and_an_explanation_shows_its_evidence():
     assert "evidence" in shown and "0000000" not in shown and max(map(len, shown.splitlines())) < 110
 
 
+@pytest.mark.slow
 def test_many_features_and_classes_stay_small():
     X, y = make_classification(600, 200, n_informative=20, n_classes=20, random_state=0)
     result = complete(NaiveBayes(draws=150, random_state=0).fit(X, y))

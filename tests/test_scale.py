@@ -118,7 +118,7 @@ def test_a_stream_gives_the_same_fit(tmp_path, monkeypatch, suffix):
     table, path = labelled(3000), tmp_path / f"t.{suffix}"
     getattr(table, f"to_{suffix}")(path, index=False)
     monkeypatch.setattr(text_files, "CHUNK_CHARACTERS", 4000)
-    monkeypatch.setattr("howsure.tables.reader._PARQUET_CELLS", 1000)
+    monkeypatch.setattr("howsure.tables.typed._PARQUET_CELLS", 1000)
     monkeypatch.setattr(tally, "SAMPLE_ROWS", 1000)
     assert len(list(read_batches(path))) > 5
     pd.testing.assert_frame_equal(read_table(path), table, check_dtype=False)
@@ -134,13 +134,14 @@ def test_a_streams_memory_does_not_grow():
     batch, peaks = labelled(20_000), []
     for batches in (3, 30):
         tracemalloc.start()
-        NaiveBayes().fit_batches([batch] * batches, "y")
+        NaiveBayes(random_state=0).fit_batches([batch] * batches, "y")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.slow
 def test_dask_gives_the_same_posterior_and_folds():
     import dask.dataframe as dd
     import joblib

@@ -62,6 +62,7 @@ def test_the_filter_equals_the_dense_solver_with_ties_and_uneven_steps(kernel):
     assert np.abs((np.cov(drawn) - covariance) / np.outer(sds, sds)).max() < 0.1
 
 
+@pytest.mark.slow
 def test_the_pymc_model_of_a_series_has_the_filters_density():
     fit, _ = uneven("each", **MAP)
     assert_same_density(fit.model_, fit.plain_model(), 1e-3)

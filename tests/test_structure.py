@@ -65,7 +65,9 @@ def loads_a_heavy_library(module):
         node for node in ast.parse(source_of(module).read_text()).body if isinstance(node, ast.Import | ast.ImportFrom)
     ]
     names = [name for node in top for name in imported(node)]
-    return any(name.partition(".")[0] in HEAVY - {"scipy"} or name.endswith(".recursions") for name in names)
+    return any(
+        name.partition(".")[0] in HEAVY - {"scipy"} or name.endswith((".recursions", ".reader")) for name in names
+    )
 
 
 def test_an_import_inside_a_function_is_for_a_heavy_library():

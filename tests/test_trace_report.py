@@ -37,7 +37,7 @@ def test_a_sound_result_passes_every_check():
         **dict.fromkeys(["prior against posterior", "parameters", "prior sensitivity", "reproduction"], "info"),
     }
     assert result.to_dict()["parameters"]["mu"]["mean"] == pytest.approx(VALUES.mean(), abs=0.01)
-    assert result.to_html().count("<figure>") == 5 and "none of the 1" in result["prior sensitivity"].text
+    assert result.to_html().count("</figure>") == 5 and "none of the 1" in result["prior sensitivity"].text
 
 
 @pytest.mark.parametrize(

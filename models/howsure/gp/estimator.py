@@ -668,8 +668,8 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> from howsure import GaussianProcess
         >>> table = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.8, 1.0, 0.1, -0.8, -0.9]}
         >>> fit = GaussianProcess(random_state=0).fit(table, "y")
-        >>> bool(1 < fit.optimum("max").loc["x", "best"] < 2)
-        True
+        >>> float(fit.optimum("max").loc["x", "best"])  # an input of whole numbers gets one
+        2.0
         """
         require_choice("aim", aim, SIGNS)
         search = Search(self._answering, SIGNS[aim], self.settings_.rng(Stream.ANSWERS))

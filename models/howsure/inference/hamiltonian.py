@@ -21,7 +21,7 @@ from howsure.inference.metropolis import Chains
 _WALKERS, _LEAST_PATH = 48, 25
 _TUNE, _ACCEPT = 15, 0.85
 _TURN = 1.6  # about a quarter turn, beyond which a draw's distance from the centre mixes more slowly
-_MOST_STEPS, _MOST_RUNS = 32, 3
+_MOST_STEPS, _MOST_RUNS = 32, 4
 _STEEPEST = 12.0  # a longer pull would hurl a walker off an edge. Any pull keeps the chains exact
 _DIVERGENT = 1000.0  # an error in the energy, as in Stan
 
@@ -105,7 +105,7 @@ def sample(
                 or (found := judge(draws, settings.tails)).verdict == "pass"
             ):
                 break
-            if found.figures.get("divergences") and not settings.target_accept:
+            if not settings.target_accept:  # where a ridge bends, long steps stick even without diverging
                 walkers.accept += (1 - walkers.accept) * 0.75
             if len(found.problems) > bool(found.figures.get("divergences")):
                 thin *= 2

@@ -63,7 +63,7 @@ def _columns(row: list[str], below: list[list[str]]) -> list[tuple[str, list[str
 def _is_like(cell: str, cells: list[str]) -> bool:
     """A label that recurs, or a number of its column's size. A year or a wavelength that names a column is neither."""
     if not _NUMBER.fullmatch(cell):
-        return cell in cells or bool(NUMERIC.fullmatch(cell))
+        return cell in cells or bool(NUMERIC.fullmatch(cell) and not any(map(_NUMBER.fullmatch, cells)))
     sizes = [len(re.split("[.,eE]", each.lstrip("+-"))[0]) for each in [cell, *filter(_NUMBER.fullmatch, cells)]]
     return sizes[0] in sizes[1:]
 
@@ -71,7 +71,9 @@ def _is_like(cell: str, cells: list[str]) -> bool:
 def is_data(row: list[str], below: list[list[str]]) -> bool:
     if all(NUMERIC.fullmatch(cell) for cell in row if cell):
         return True
-    columns = _columns(row, below)
+    columns, numbers = _columns(row, below), [cell for cell in row if _NUMBER.fullmatch(cell)]
+    if len(numbers) > 1 and any(numbers == [str(j + first) for j in range(len(numbers))] for first in (0, 1)):
+        return False
     if any(numeric and not re.match(r"[-+<>]?\.?\d", cell) for cell, _, numeric in columns):
         return False
     return 2 * sum(_is_like(cell, cells) for cell, cells, _ in columns) > len(columns)

@@ -127,7 +127,7 @@ def _at(target: Target, mode: Mode) -> Theta:
 def pilot(full: Solver, search: Search, settings: Settings) -> tuple[Target, list[Mode]]:
     """Exact fits to a thin sample of all rows and to one dense patch. The thin one can take fine detail for noise."""
     rng, rows = settings.rng(Stream.SIZING, 1), int(np.clip(len(full.X) // 5, _LEAST_PILOT_ROWS, PILOT_ROWS))
-    thin = rng.permutation(len(full.X))[:rows]
+    thin = rng.permutation(len(full.X))[: rows if len(full.X) > 2 * rows else None]
     found = [search(full.on_rows(thin), None)]
     if len(full.X) > 2 * rows:
         distances = np.sum(((full.X - full.X[thin[0]]) / np.maximum(full.X.std(axis=0), 1e-300)) ** 2, axis=1)
