@@ -86,6 +86,8 @@ def fit_target(
 
 def _suits_a_surrogate(target: Target, modes: list[Mode]) -> bool:
     """Independent proposals are better for few, cheap parameters, and they alone can jump between hills."""
+    if not target.affords_scouts:  # nor, then, the surrogate's hundreds of gradients
+        return False
     size = target.space.size
     is_hard = size > _FEW_PARAMETERS or target.likelihood.cells > _COSTLY_CELLS
     return size > _MANY_PARAMETERS or (is_hard and count_heavy(modes) == 1)
