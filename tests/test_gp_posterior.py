@@ -12,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from howsure import Prior
 from howsure.core.draws import Draws
-from howsure.inference import fitting
+from howsure.inference import fitting, guided
 from howsure.inference.convergence import judge
+from howsure.inference.modes import with_mass
 from howsure.inference.surrogate import Surrogate
 
 X7 = np.array([1, 2.5, 3, 5, 6, 7, 8])
@@ -109,6 +110,21 @@ def test_the_guided_sampler_is_exact_with_a_wrong_surrogate(wave, wave_fit, monk
     monkeypatch.setattr(fitting, "HOPELESS", 2)
     fit = Textbook(random_state=1).fit(wave, "y")
     assert fit.draws_.route == "guided" and fit.draws_.stats["acceptance_rate"].mean() < 0.85
+    assert_within_monte_carlo_error(fit.summary(), wave_fit.summary()["mean"].to_dict())
+
+
+def test_the_guided_sampler_starts_again_from_a_higher_hill(wave, wave_fit, monkeypatch):
+    starts, guide = [], guided._Guided
+    monkeypatch.setattr(guided, "_Guided", lambda *given: starts.append(given[1][0].value) or guide(*given))
+    monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: True)
+
+    def lower(target, modes):
+        mode = with_mass(target, modes)[0]
+        return [replace(mode, point=mode.point + 1, value=target.values(mode.point[None] + 1)[0])]
+
+    monkeypatch.setattr(fitting, "with_mass", lower)
+    fit = Textbook(random_state=1).fit(wave, "y")
+    assert len(starts) == 2 and starts[1] > starts[0] + 2
     assert_within_monte_carlo_error(fit.summary(), wave_fit.summary()["mean"].to_dict())
 
 

@@ -16,7 +16,7 @@ from howsure.core.streams import Stream
 from howsure.inference.convergence import ESS, judge
 from howsure.inference.hamiltonian import Walkers, joined
 from howsure.inference.metropolis import Chains
-from howsure.inference.modes import Mode, near_a_mode
+from howsure.inference.modes import Mode, find_modes, near_a_mode, with_mass
 from howsure.inference.surrogate import Surrogate
 from howsure.inference.target import Target
 
@@ -27,6 +27,7 @@ _MOVES, _CELLS_A_MOVE, _TUNING_MOVES = (3, 12), 10_000, 3  # the dearer an exact
 _SHORTEST, _GROWTH = 1200, 1.4  # draws in all, before the first verdict on a run that may stop early
 _FAR = 2.5, 4.5  # sds
 _SHORT, _SHORT_SHARE = 0.2, 0.08  # some moves are short, and get out of places where the surrogate is too low
+_MOST_STARTS, _HIGHER = 3, 2.0  # nats above the mode
 _THINNING = (1, 1, 2, 4)  # of each run
 
 
@@ -132,8 +133,14 @@ def sample(
         return finish(chains)
 
     with np.errstate(all="ignore"):
-        guided = _Guided(target, modes, settings)
-        if (share := guided.train(_LESSONS, _LEAST_FITS)) < _HOPELESS and settings.may_extend:
+        for _ in range(_MOST_STARTS):
+            guided = _Guided(target, modes, settings)
+            share = guided.train(_LESSONS, _LEAST_FITS)
+            if guided.values.max() < modes[0].value + _HIGHER:
+                break
+            # The walkers have left a lesser hill. While they climb every move is accepted, however poor the surrogate.
+            modes = with_mass(target, find_modes(target, guided.u[np.argmax(guided.values)][None]))
+        if share < _HOPELESS and settings.may_extend:
             return None, problem
         for thin in _THINNING:
             draws = guided.run(thin * (1 if share > _SLOW else 2), keep, stops_early)
