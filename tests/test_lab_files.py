@@ -106,6 +106,7 @@ def test_what_is_refused(text, message):
 
 
 def test_the_examples_of_each_layout():
+    assert notes(hard("gp_wave")) == ""
     assert hard("aligned_with_comments.txt").shape == hard("comments_with_commas").shape == (60, 4)
     assert "depth in m, temperature in degree_C" in notes(units := hard("row_of_units"))
     assert Textbook(method="map").fit(units, "temperature").predict({"depth": 50}) == pytest.approx(13, abs=0.3)
@@ -141,7 +142,7 @@ QUARTERS, WEEKS = pd.period_range("2019Q3", periods=14, freq="Q"), pd.date_range
 def test_times_come_back(name, times, pattern):
     table = column(name, cells := times.strftime(pattern))
     assert table[name].tolist() == list(times.to_timestamp() if times is QUARTERS else times)
-    if not ("%H" in pattern and "%H:%M" not in pattern and "%m-" in pattern) and "GMT" not in pattern:
+    if "GMT" not in pattern:
         assert as_typed(table, reading_of(table))[name].tolist() == list(cells)
 
 

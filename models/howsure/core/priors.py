@@ -144,7 +144,8 @@ def distribution(name: str) -> Any:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value < 1e308 and -value < 1e308
+    size: Any = abs(value) if isinstance(value, Real) and not isinstance(value, bool) else math.inf
+    return bool(size < 1e308)  # math.isfinite raises on a whole number beyond the floats
 
 
 def _numbers(value: Any, what: str) -> list[float] | dict[str, float]:

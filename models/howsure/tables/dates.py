@@ -122,6 +122,9 @@ def pattern_of(cell: str, dayfirst: bool) -> str | None:
         return re.sub(r"\d+", "%V" if "W" in cell else "%m", period)
     if re.fullmatch(r"\d{4}\W[A-Z][a-z]{2}|[A-Z][a-z]{2}\W\d{4}", cell):
         return re.sub(r"\d{4}", "%Y", re.sub("[A-Za-z]{3}", "%b", cell))
+    if re.fullmatch(r"\d{4}(\D\d\d){4,5}", cell):
+        codes = iter(["%Y", "%m", "%d", "%H", "%M", "%S"])
+        return re.sub(r"\d+", lambda _: next(codes), cell)
     with warnings.catch_warnings(action="ignore"):
         pattern = pd.tseries.api.guess_datetime_format(cell, dayfirst=dayfirst)
     return None if pattern is None or re.search("%[zZ]", pattern) else pattern

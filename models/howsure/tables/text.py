@@ -30,7 +30,8 @@ def decoded(raw: IO[bytes], encoding: str | None, notes: list[str]) -> Iterator[
 
     head = raw.read(4 * CHUNK_CHARACTERS) + raw.readline()
     raw.seek(0)
-    encoding = encoding or chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if not (encoding or head.isascii()):
+        encoding = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
     del head
     if encoding and not encoding.lower().startswith("utf-8"):
         notes.append(f"The text was read as {encoding} (change with --encoding).")
