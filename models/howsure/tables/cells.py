@@ -24,6 +24,7 @@ _NUMBER = {
 _CODE = r"^(0\d+|\d{16,})$"
 _WITH_UNIT = r"[-+]?(?P<before>[$€£¥₹] ?)?[-+]?\d[\d.,' ]*?(?P<after> ?[%$€£¥₹°].{0,2}| [^\d\s]\S{0,9}|[a-zµ]{1,3})?"
 _LIMIT = r"^(?:[<>]=?|[≤≥]) ?"
+_BAND = "[0-9.,]+ ?(-|\u2013|to) ?[0-9.,]+"
 _MANY_NUMBERS, _FEW_WORDS = 10, 3  # distinct cells of a column that holds measurements, however many rows are words
 _SHORT_WORDS = {"y", "n", "no", "m", "f", "ok"}
 
@@ -187,7 +188,7 @@ class ColumnReader:
             return "date"
         measured = is_number & ~text.str.contains(_LIMIT)
         is_varied = plain[measured].str.contains("[.,]").sum() >= _MANY_NUMBERS and (~is_number).sum() <= _FEW_WORDS
-        are_bands = plain[~is_number].str.fullmatch(r"[\d.,]+ ?(-|\u2013|to) ?[\d.,]+").any() and not mostly(measured)
+        are_bands = plain[~is_number].str.fullmatch(_BAND).any() and not mostly(measured)
         if measured.any() and (mostly(is_number) or is_varied) and not are_bands:
             return None if self._has_codes(pa.array(plain)) else "number"
         if mostly(text.str.fullmatch(dates.DURATION)):
