@@ -15,7 +15,7 @@ from howsure.inference.space import Theta, count_of, pick
 
 type Pullback = Callable[[np.ndarray], Theta]  # dL/dK to dL/dθ. Only the symmetric part of dL/dK matters.
 
-_KEPT_ROWS = 1600  # whose matrix takes 20 MB
+_KEPT_CELLS = 1600**2  # 20 MB
 
 
 class Factor:
@@ -38,11 +38,11 @@ class Factor:
 
     def _constant(self, theta: Theta, X: np.ndarray) -> np.ndarray | None:
         """The rows' own matrix, if no draw can change it. It is kept for as long as the same array of rows comes."""
-        if not self.is_fixed or len(X) > _KEPT_ROWS:
+        if not self.is_fixed or X[..., 0].size * X.shape[-2] > _KEPT_CELLS:
             return None
         rows, matrix = self._kept
         if rows is not X:
-            own = X[:, self.index]
+            own = X[..., self.index]
             matrix = self.leaf.matrix(self.values(pick(theta, [0])), own, own)
             self._kept = X, matrix
         return matrix
@@ -55,8 +55,8 @@ class Factor:
     def matrix(self, theta: Theta, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         if B is A and (constant := self._constant(theta, A)) is not None:
             return np.repeat(constant, count_of(theta), axis=0)
-        own = A[:, self.index]
-        found = self.leaf.matrix(self.values(theta), own, own if B is A else B[:, self.index])
+        own = A[..., self.index]
+        found = self.leaf.matrix(self.values(theta), own, own if B is A else B[..., self.index])
         return found if self._own else np.repeat(found, count_of(theta), axis=0)
 
     def variance(self, theta: Theta, X: np.ndarray) -> np.ndarray | float:
@@ -64,8 +64,8 @@ class Factor:
 
     def with_gradient(self, theta: Theta, X: np.ndarray) -> tuple[np.ndarray, Callable[[Slope], Theta]]:
         if (constant := self._constant(theta, X)) is not None:
-            return constant[0], lambda _: {name: np.zeros(theta[name].shape[1]) for name in self._own}
-        k, own_pullback = self.leaf.with_gradient(self.values(theta), X[:, self.index])
+            return constant, lambda _: {name: np.zeros(theta[name].shape[1]) for name in self._own}
+        k, own_pullback = self.leaf.with_gradient(self.values(theta), X[..., self.index])
 
         def pullback(slope: Slope) -> Theta:
             return {
@@ -114,7 +114,7 @@ class Covariance:
         return total
 
     def with_gradient(self, theta: Theta, X: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        """For one draw: the matrix as a stack of one, and its pullback."""
+        """For one draw: the matrix as a stack of one, or of one for each block of X, and its pullback."""
         matrices, pullbacks = zip(*(factor.with_gradient(theta, X) for factor in self.factors))
         products = [reduce(np.multiply, (matrices[j] for j in term)) for term in self.terms]
         amplitudes = [theta[name][0] for name in self.amplitudes]
@@ -130,4 +130,4 @@ class Covariance:
                         result[key] = result.get(key, 0) + amplitude**2 * slope
             return result
 
-        return reduce(np.ndarray.__iadd__, (a[0] ** 2 * k for a, k in zip(amplitudes, products)))[None], pullback
+        return reduce(np.ndarray.__iadd__, (a[0] ** 2 * k for a, k in zip(amplitudes, products))), pullback

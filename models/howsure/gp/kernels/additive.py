@@ -41,12 +41,13 @@ class Additive(Leaf):
 
     def matrix(self, values: Values, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         lengths, owners = np.unique(values["lengthscale"], axis=0, return_inverse=True)
-        parts = (RBF().matrix({"lengthscale": lengths[:, [j]]}, A[:, [j]], B[:, [j]]) for j in range(A.shape[1]))
-        return (reduce(np.ndarray.__iadd__, parts) / A.shape[1])[owners]
+        parts = (RBF().matrix({"lengthscale": lengths[:, [j]]}, A[..., [j]], B[..., [j]]) for j in range(A.shape[-1]))
+        mean = reduce(np.ndarray.__iadd__, parts) / A.shape[-1]
+        return mean[owners] if len(owners) > 1 else mean
 
     def with_gradient(self, values: Values, X: np.ndarray) -> tuple[np.ndarray, Pullback]:
         lengths = values["lengthscale"]
-        parts = [RBF().with_gradient({"lengthscale": lengths[:, [j]]}, X[:, [j]]) for j in range(X.shape[1])]
+        parts = [RBF().with_gradient({"lengthscale": lengths[:, [j]]}, X[..., [j]]) for j in range(X.shape[-1])]
 
         def pullback(slope: Slope) -> Values:
             by_part = slope.plain() / len(parts)

@@ -70,7 +70,8 @@ class Combined(Kernel):
 class Leaf(Kernel):
     """A simple kernel with unit amplitude: its parameters, default priors, value, derivative and PyMC twin.
 
-    Its methods see only its own encoded columns, and `Values` with one entry for each of those columns.
+    Its methods see only its own encoded columns, and `Values` with one entry for each of those columns. With one draw,
+    the rows may be a stack of blocks, (blocks, rows, columns). The blocks then take the draws' place in the result.
     """
 
     kind: ClassVar[str]  # its word in an expression
@@ -124,7 +125,7 @@ class Leaf(Kernel):
         return 1.0
 
     def with_gradient(self, values: Values, X: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        """For one draw: the matrix k, and the function from dL/dk to the derivatives by each parameter."""
+        """For one draw: `matrix(values, X, X)` as k, and the function from dL/dk to the parameters' derivatives."""
         raise NotImplementedError
 
     def twin(self, cov: Any, values: dict[str, Any], width: int, columns: list[int]) -> Any:

@@ -34,13 +34,13 @@ class Group(Leaf):
         return {}
 
     def matrix(self, values: Values, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        return (2 * A @ B.T).round()[None]
+        return np.array(2 * A @ B.mT, ndmin=3, copy=None).round()
 
     def variance(self, values: Values, X: np.ndarray) -> np.ndarray:
         return X.any(axis=1)[None] * 1.0
 
     def with_gradient(self, values: Values, X: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        return self.matrix(values, X, X)[0], lambda _: {}
+        return self.matrix(values, X, X), lambda _: {}
 
     def twin(self, cov: Any, values: dict[str, Any], width: int, columns: list[int]) -> Any:
         return 2.0 * cov.Linear(width, c=0, active_dims=columns)

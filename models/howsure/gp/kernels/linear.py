@@ -47,12 +47,12 @@ class Linear(Leaf):
         return np.sum(self._scaled(values, X) ** 2, axis=-1)
 
     def with_gradient(self, values: Values, X: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        Z = self._scaled(values, X)[0]
+        Z = self._scaled(values, X)
 
         def pullback(slope: Slope) -> Values:
-            return {"lengthscale": -2 * np.einsum("nd,nd->d", slope.plain() @ Z, Z) / values["lengthscale"][0]}
+            return {"lengthscale": -2 * np.einsum("snd,snd->d", slope.plain() @ Z, Z) / values["lengthscale"][0]}
 
-        return Z @ Z.T, pullback
+        return Z @ Z.mT, pullback
 
     def twin(self, cov: Any, values: dict[str, Any], width: int, columns: list[int]) -> Any:
         lengths = values["lengthscale"]

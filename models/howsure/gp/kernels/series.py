@@ -172,15 +172,15 @@ class Season(Fading):
         return weights / weights.sum(axis=-1, keepdims=True)
 
     def basis(self, values: Values, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        angles = times[:, None] * (2 * np.pi * self.orders / values["period"][0])
-        return (waves := np.hstack([np.cos(angles), np.sin(angles)])), waves
+        angles = times[..., None] * (2 * np.pi * self.orders / values["period"][0])
+        return (waves := np.concatenate([np.cos(angles), np.sin(angles)], axis=-1)), waves
 
     def dynamics(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
         return np.tile(self._shares(values["decay"]), 2), 1 / values["lengthscale"]
 
     def _weighted(self, values: Values, shares: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        left, right = (self.basis(values, X[:, 0])[0] for X in (A, B))
-        return (left * shares[:, None]) @ right.T * decay(-np.abs(A - B.T) / values["lengthscale"][:, None])
+        left, right = (self.basis(values, X[..., 0])[0] for X in (A, B))
+        return (left * shares[:, None]) @ right.mT * decay(-np.abs(A - B.mT) / values["lengthscale"][:, None])
 
     def matrix(self, values: Values, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         return self._weighted(values, self.dynamics(values)[0], A, B)
@@ -190,12 +190,12 @@ class Season(Fading):
             shares, logs = self._shares(values["decay"]), np.log(self.orders)
             by_decay = self._weighted(values, np.tile(shares * (shares @ logs - logs), 2), X, X)
             return {
-                "lengthscale": np.vdot(slope.times_kernel, np.abs(X - X.T)) / values["lengthscale"][0] ** 2,
+                "lengthscale": np.vdot(slope.times_kernel, np.abs(X - X.mT)) / values["lengthscale"][0] ** 2,
                 "period": np.zeros(1),
                 "decay": np.array([np.vdot(slope.plain(), by_decay)]),
             }
 
-        return self.matrix(values, X, X)[0], pullback
+        return self.matrix(values, X, X), pullback
 
     def twin(self, cov: Any, values: dict[str, Any], width: int, columns: list[int]) -> Any:
         shares = self._shares(values["decay"])

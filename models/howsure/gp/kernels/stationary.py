@@ -18,6 +18,10 @@ def decay(h: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(h, -FAR, 0, out=h), out=h)
 
 
+def _halves(z: np.ndarray) -> np.ndarray:
+    return -0.5 * np.einsum("snd,snd->sn", z, z)[..., None]
+
+
 class Stationary(Leaf):
     """A function of h = -r²/2. A subclass gives `profile`, its derivative `slope`, and `twin`."""
 
@@ -58,7 +62,10 @@ class Stationary(Leaf):
 
     def _closeness(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """h for all pairs of rows."""
-        half_a, half_b = (-0.5 * np.einsum("snd,snd->sn", z, z)[..., None] for z in (a, b))
+        half_a, half_b = _halves(a), _halves(b)
+        if a is b and half_a.min(initial=0) < -_OFF_CENTRE:  # a block of nearby rows has a centre of its own
+            a = b = a - a.mean(axis=1, keepdims=True)
+            half_a = half_b = _halves(a)
         if self.has_cusp or min(half_a.min(initial=0), half_b.min(initial=0)) < -_OFF_CENTRE:
             from scipy.spatial.distance import cdist
 
@@ -88,11 +95,13 @@ class Stationary(Leaf):
                 by_h = slope.times_kernel
             else:
                 by_k = slope.plain()
-                by_h = by_k * self.slope(h, k, values)[0]
+                by_h = by_k * self.slope(h, k, values)
                 result = {name: np.array([np.vdot(by_k, d)]) for name, d in self.scalar_slopes(h, k, values).items()}
-            padded = np.c_[features[0], np.ones(len(X))]
-            pulled = by_h @ padded + (padded.T @ by_h).T
-            by_feature = pulled[:, :-1] - pulled[:, -1:] * features[0]
-            return result | self.feature_slopes(values, X, features[0], by_feature)
+            padded = np.concatenate([features, np.ones_like(features[..., :1])], axis=-1)
+            pulled = by_h @ padded + (padded.mT @ by_h).mT
+            by_feature = pulled[..., :-1] - pulled[..., -1:] * features
+            return result | self.feature_slopes(
+                values, *(x.reshape(-1, x.shape[-1]) for x in (X, features, by_feature))
+            )
 
-        return k[0], pullback
+        return k, pullback
