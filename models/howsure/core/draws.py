@@ -13,6 +13,7 @@ ROUTES = {
     "exact": "exact draws from the conjugate posterior",
     "mode-started": "the mode-started sampler",
     "guided": "the guided sampler",
+    "surrogate": "the guided sampler's surrogate",
     "hamiltonian": "Hamiltonian Monte Carlo",
     "nuts": "NUTS",
     "map": "MAP (the posterior mode)",
@@ -51,7 +52,7 @@ class Draws:
 
     @property
     def from_chains(self) -> bool:
-        return self.route in ("mode-started", "guided", "hamiltonian", "nuts", "other")
+        return self.route in ("mode-started", "guided", "surrogate", "hamiltonian", "nuts", "other")
 
     def thinned(self, most: int) -> np.ndarray:
         """Evenly spaced positions within a chain, for at most about `most` draws in all."""

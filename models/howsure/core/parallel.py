@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, local
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ _MOST_WORKERS = 8  # beyond this, threads wait on memory and on the interpreter 
 
 _lock = Lock()
 _limiters: list[Any] = []
+_thread = local()
 
 
 @cache
@@ -65,13 +66,16 @@ def worker_count(cores: int | None) -> int:
 
 
 def thread_map[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | None = None) -> list[R]:
-    """Apply `work`, which should spend its time outside the interpreter lock, to each item in order."""
+    """Apply `work`, which should spend its time outside the interpreter lock, to each item in order.
+
+    Work that is already in one of several threads starts no more.
+    """
     items = list(items)
     workers = min(worker_count(cores), len(items))
     with one_blas_thread():
-        if workers <= 1:
+        if workers <= 1 or hasattr(_thread, "is_worker"):
             return [work(item) for item in items]
-        with ThreadPoolExecutor(workers) as pool:
+        with ThreadPoolExecutor(workers, initializer=setattr, initargs=(_thread, "is_worker", True)) as pool:
             return list(pool.map(work, items))
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -71,8 +70,7 @@ def fit_target(
                         )
                     return found
                 notes = [f"The mode-started sampler handed over, because {problem}."]
-            stops_early = settings.may_stop and target.likelihood.cells > _COSTLY_CELLS
-            found, problem = guided.sample(target, modes, settings, partial(finish, "guided"), stops_early)
+            found, problem = guided.sample(target, modes, settings, finish)
             if found is not None:
                 found.notes[:0] = notes
                 return found
@@ -86,7 +84,7 @@ def fit_target(
 
 def _suits_a_surrogate(target: Target, modes: list[Mode]) -> bool:
     """Independent proposals are better for few, cheap parameters, and they alone can jump between hills."""
-    if not target.affords_scouts:  # nor, then, the surrogate's hundreds of gradients
+    if not target.affords_gradients:
         return False
     size = target.space.size
     is_hard = size > _FEW_PARAMETERS or target.likelihood.cells > _COSTLY_CELLS

@@ -2,6 +2,7 @@
 
 The moves are reversible under the surrogate, so with delayed acceptance (Christen and Fox 2005) the chains have the
 exact target. The surrogate is frozen while they run. A draw costs one density, where NUTS needs a dozen gradients.
+Where even that is dear, and the surrogate's measured error is small, its own draws are kept.
 """
 
 import math
@@ -10,144 +11,149 @@ from collections.abc import Callable
 import numpy as np
 
 from howsure.core.draws import Draws
-from howsure.core.parallel import progress, thread_map
+from howsure.core.parallel import progress
 from howsure.core.settings import Settings
-from howsure.core.streams import Stream
 from howsure.inference.convergence import ESS, judge
-from howsure.inference.hamiltonian import Walkers, joined
+from howsure.inference.hamiltonian import joined
 from howsure.inference.metropolis import Chains
-from howsure.inference.modes import Mode, find_modes, near_a_mode, with_mass
-from howsure.inference.surrogate import Surrogate
+from howsure.inference.modes import Mode, find_modes, with_mass
 from howsure.inference.target import Target
+from howsure.inference.training import Trainer
 
-_BATCH = 48  # points a round
-_LESSONS = (1, 1, 1, 1, 2, 2)  # rounds between one fit of the surrogate and the next
-_LEAST_FITS, _GOOD, _SLOW, _HOPELESS = 3, 0.8, 0.5, 0.15  # shares of moves that are accepted
-_MOVES, _CELLS_A_MOVE, _TUNING_MOVES = (3, 12), 10_000, 3  # the dearer an exact density, the more moves before it
+_LEAST_LESSONS, _MOST_LESSONS, _FURTHER_LESSONS = 3, 8, 2
+_READY = 1.2  # nats: a lesson's error, below which the surrogate is put to use
+_SLOW, _HOPELESS = 0.5, 0.15  # shares of moves that are accepted
+_MOVES, _CELLS_A_MOVE = (3, 12), 10_000  # the dearer an exact density, the more moves before it
+_WARM_UP, _FREE_MOVES = 3, 3  # steps before the first draw; moves for each of the surrogate's own draws
 _SHORTEST, _GROWTH = 1200, 1.4  # draws in all, before the first verdict on a run that may stop early
-_FAR = 2.5, 4.5  # sds
-_SHORT, _SHORT_SHARE = 0.2, 0.08  # some moves are short, and get out of places where the surrogate is too low
 _MOST_STARTS, _HIGHER = 3, 2.0  # nats above the mode
 _THINNING = (1, 1, 2, 4)  # of each run
+_COSTLY_CELLS, _DEAR_CELLS = 30_000, 120_000  # from which a run may stop early, and may keep the surrogate's draws
+TOLERANCE = 0.3  # nats. An error of this sd moves no posterior mean by more than about as many sds
+_CHECKED, _MOST_CHECKS = 96, 3  # draws at which that error is measured; times
+
+type Finish = Callable[[str, Chains], Draws]  # from a route and its chains
 
 
-class _Guided:
-    def __init__(self, target: Target, modes: list[Mode], settings: Settings) -> None:
-        self.target, self.settings, self.rng = target, settings, settings.rng(Stream.PROPOSALS, 1)
-        self.centre, self.root = modes[0].point, np.asarray(modes[0].root)
-        self.moves = int(np.clip(target.likelihood.cells / _CELLS_A_MOVE, *_MOVES))
-        self.known: list[tuple[np.ndarray, ...]] = []
-        self.visited: list[np.ndarray] = []
-        points = np.array([near_a_mode(modes, self.rng) for _ in range(_BATCH)])
-        values = self._learn(points)
-        self.walkers = Walkers(self._surrogate(), self.centre, self.root, settings)
-        best = np.resize(np.argsort(-values)[: _BATCH * 2 // 3], len(self.walkers.u))
-        self.u, self.values = points[best], values[best]
+def checked_draws(count: int) -> np.ndarray:
+    """Among a surrogate's draws, the positions of those at which the exact density is evaluated."""
+    return np.unique(np.linspace(0, count - 1, _CHECKED).astype(int))
 
-    def _learn(self, u: np.ndarray) -> np.ndarray:
-        values, slopes = map(np.array, zip(*thread_map(self.target.gradient, u, self.target.threads)))
-        self.known.append(tuple(each[np.isfinite(values)] for each in (u, values, slopes)))
-        return values
 
-    def _surrogate(self) -> Surrogate:
-        if self.visited:
-            u, memory = np.vstack(self.visited[len(self.visited) // 3 :]), 2 * len(self.root)
-            self.centre, gaps = u.mean(axis=0), u - u.mean(axis=0)
-            self.root = np.linalg.cholesky((gaps.T @ gaps + memory * self.root @ self.root.T) / (len(u) + memory))
-        u, values, slopes = map(np.concatenate, zip(*self.known))
-        return Surrogate.of(u, values, slopes, self.centre, self.root, self.rng)
+def _teach(trainer: Trainer, least: int, most: int, settings: Settings) -> None:
+    with progress("Learning the posterior's shape", most, settings.progressbar) as advance:
+        for done in range(1, most + 1):
+            error = trainer.lesson()
+            advance(1)
+            if error < _READY and done >= least:
+                break
 
-    def _outskirts(self) -> np.ndarray:
-        """Walkers carried far along each parameter. Where the surrogate is too low, none would go to find out."""
-        size, covariance = len(self.root), self.root @ self.root.T
-        own, sign = np.resize(np.arange(size), (2, size)).ravel(), np.repeat([-1, 1], size)
-        u = self.u[self.rng.integers(len(self.u), size=2 * size)]
-        far = self.centre[own] + sign * self.rng.uniform(*_FAR, 2 * size) * np.sqrt(covariance[own, own])
-        return u + covariance[own] * ((far - u[np.arange(len(u)), own]) / covariance[own, own])[:, None]
 
-    def _step(self, exact: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
-        walkers = self.walkers
+def _trained(target: Target, modes: list[Mode], settings: Settings, least: int) -> Trainer:
+    """If it meets a place far above the mode, that was a lesser hill."""
+    for _ in range(_MOST_STARTS):
+        _teach(trainer := Trainer(target, modes, settings), least, _MOST_LESSONS, settings)
+        point, value = trainer.highest()
+        if value < modes[0].value + _HIGHER:
+            break
+        modes = with_mass(target, find_modes(target, point[None], modes[0].precision))
+    return trainer
+
+
+def _own_draws(trainer: Trainer, settings: Settings) -> tuple[Chains, float]:
+    """The surrogate's draws, and the sd of its error among them."""
+    walkers, steps = trainer.walkers, []
+    for _ in range(math.ceil(settings.draws / walkers.paths) + _WARM_UP):
+        for _ in range(_FREE_MOVES):
+            walkers.move(trainer.reaches())
+        steps.append({"u": walkers.u, "lp": walkers.value})
+    chains = joined(steps[_WARM_UP:], settings)
+    u, values = chains.u.reshape(-1, len(walkers.root)), chains.stats["lp"].ravel()
+    at = checked_draws(len(u))
+    errors = trainer.target.values(u[at]) - values[at]
+    return Chains(chains.u, {"lp": chains.stats["lp"] + errors.mean()}), float(errors.std())
+
+
+def _unchecked(trainer: Trainer, settings: Settings, finish: Finish) -> Draws | None:
+    """The surrogate's own draws, if a few more lessons at most bring its error within the tolerance."""
+    for _ in range(_MOST_CHECKS):
+        chains, error = _own_draws(trainer, settings)
+        if error <= TOLERANCE:
+            draws = finish("surrogate", chains)
+            draws.notes.append(
+                f"At {_CHECKED} of the draws, the surrogate's error in log density had an sd of {error:.2g} "
+                f"(the tolerance is {TOLERANCE})."
+            )
+            return draws if not settings.may_extend or judge(draws, settings.tails).verdict == "pass" else None
+        _teach(trainer, _FURTHER_LESSONS, _FURTHER_LESSONS, settings)
+        if not error < 1.5 * TOLERANCE:
+            break
+    return None
+
+
+class _Chains:
+    """Walkers whose moves on the surrogate are each accepted or refused by the exact density."""
+
+    def __init__(self, trainer: Trainer, settings: Settings) -> None:
+        self.trainer, self.target, self.settings = trainer, trainer.target, settings
+        self.moves = int(np.clip(self.target.likelihood.cells / _CELLS_A_MOVE, *_MOVES))
+        self.u = trainer.walkers.u
+        self.values = self.target.values(self.u)
+        if not np.isfinite(self.values).all():
+            point, value = trainer.highest()
+            self.u = np.where(np.isfinite(self.values)[:, None], self.u, point)
+            self.values = np.where(np.isfinite(self.values), self.values, value)
+        self.share = float(np.mean([self._step()["acceptance_rate"] for _ in range(_WARM_UP)][1:]))
+
+    def _step(self) -> dict[str, np.ndarray]:
+        walkers, reach = self.trainer.walkers, self.trainer.reaches()
         walkers.place(self.u)
         before = self.values - walkers.value
-        reach = np.where(self.rng.random((len(self.u), 1)) < _SHORT_SHARE, _SHORT, 1)
         for _ in range(self.moves):
             walkers.move(reach)
-        values = exact(walkers.u)
+        values = self.target.values(walkers.u)
         chance = np.nan_to_num(np.exp(np.minimum(values - walkers.value - before, 0)))
-        moves = self.rng.random(len(chance)) < chance
+        moves = self.trainer.rng.random(len(chance)) < chance
         self.u, self.values = np.where(moves[:, None], walkers.u, self.u), np.where(moves, values, self.values)
         return {"u": self.u, "lp": self.values, "acceptance_rate": chance}
 
-    def _tune(self) -> None:
-        self.walkers.place(self.u)
-        self.walkers.tune(_TUNING_MOVES)
-
-    def train(self, lessons: tuple[int, ...], least: int) -> float:
-        """Learn from the moves that are offered, until nearly all are accepted. Returns the last share that was."""
-        with progress("Learning the posterior's shape", len(lessons), self.settings.progressbar) as advance:
-            for done, rounds in enumerate(lessons, 1):
-                self._tune()
-                steps = [self._step(self._learn) for _ in range(math.ceil(rounds * _BATCH / len(self.u)))]
-                self.visited += [step["u"] for step in steps]
-                self._learn(self._outskirts())
-                self.walkers.gradients, self.walkers.root = self._surrogate(), self.root
-                advance(1)
-                share = float(np.mean([step["acceptance_rate"] for step in steps]))
-                if share > _GOOD and done >= least:
-                    break
-        self._tune()
-        return share
-
-    def run(self, thin: int, finish: Callable[[Chains], Draws], stops_early: bool) -> Draws:
+    def run(self, thin: int, finish: Finish) -> tuple[Chains, Draws]:
         settings, steps = self.settings, list[dict[str, np.ndarray]]()
-        length = math.ceil(settings.draws / self.walkers.paths)
+        length = math.ceil(settings.draws / self.trainer.walkers.paths)
+        stops_early = settings.may_stop and self.target.likelihood.cells > _COSTLY_CELLS
         due = min(length, math.ceil(_SHORTEST / len(self.u))) if stops_early else length
         with progress("Sampling", length, settings.progressbar) as advance:
             while True:
-                steps.append([self._step(self.target.values) for _ in range(thin)][-1])
+                steps.append([self._step() for _ in range(thin * (1 if self.share > _SLOW else 2))][-1])
                 advance(1)
                 if len(steps) == due:
-                    draws = finish(joined(steps, settings))
+                    draws = finish("guided", chains := joined(steps, settings))
                     found = judge(draws, settings.tails)
                     is_stuck = found.figures.get("ess_tail", 0) * length / due < ESS[0]
                     if due == length or found.verdict == "pass" or is_stuck:
-                        return draws
+                        return chains, draws
                     due = min(length, math.ceil(due * _GROWTH))
 
-    def relearn(self, u: np.ndarray) -> None:
-        """Where walkers stayed longest, the surrogate is too low."""
-        points, stays = np.unique(u, axis=0, return_counts=True)
-        self._learn(points[np.argsort(-stays)[:_BATCH]])
-        self.visited.append(u[:: len(u) // 500 + 1])
-        self.train(_LESSONS[-2:], 2)
 
-
-def sample(
-    target: Target, modes: list[Mode], settings: Settings, finish: Callable[[Chains], Draws], stops_early: bool
-) -> tuple[Draws | None, str]:
+def sample(target: Target, modes: list[Mode], settings: Settings, finish: Finish) -> tuple[Draws | None, str]:
     """The draws, or None and the reason."""
-    runs, notes, problem = list[Chains](), list[str](), "its surrogate could not follow the posterior"
-
-    def keep(chains: Chains) -> Draws:
-        runs.append(chains)
-        return finish(chains)
-
+    is_dear, notes = target.likelihood.cells > _DEAR_CELLS, list[str]()
+    problem = "its surrogate could not follow the posterior"
     with np.errstate(all="ignore"):
-        for _ in range(_MOST_STARTS):
-            guided = _Guided(target, modes, settings)
-            share = guided.train(_LESSONS, _LEAST_FITS)
-            if guided.values.max() < modes[0].value + _HIGHER:
-                break
-            # The walkers have left a lesser hill. While they climb every move is accepted, however poor the surrogate.
-            modes = with_mass(target, find_modes(target, guided.u[np.argmax(guided.values)][None]))
-        if share < _HOPELESS and settings.may_extend:
-            return None, problem
+        trainer = _trained(target, modes, settings, 1 if is_dear else _LEAST_LESSONS)
+        if is_dear and (found := _unchecked(trainer, settings, finish)):
+            return found, ""
         for thin in _THINNING:
-            draws = guided.run(thin * (1 if share > _SLOW else 2), keep, stops_early)
-            if not settings.may_extend or (found := judge(draws, settings.tails)).verdict == "pass":
+            walkers = _Chains(trainer, settings)
+            if walkers.share < _HOPELESS and settings.may_extend:
+                break
+            chains, draws = walkers.run(thin, finish)
+            if not settings.may_extend or (verdict := judge(draws, settings.tails)).verdict == "pass":
                 draws.notes += notes
                 return draws, ""
-            problem = found.problems[0]
+            problem = verdict.problems[0]
             notes.append(f"The sampler refitted its surrogate and drew again, because {problem}.")
-            guided.relearn(runs[-1].u.reshape(-1, target.space.size))
+            points, stays = np.unique(chains.u.reshape(-1, target.space.size), axis=0, return_counts=True)
+            trainer.learn(points[np.argsort(-stays)[: trainer.batch]])  # there the surrogate is too low
+            _teach(trainer, _FURTHER_LESSONS, _FURTHER_LESSONS, settings)
     return None, problem

@@ -127,7 +127,7 @@ class Sampler:
             for done in range(1, rounds + 1):
                 u, values = self._evaluate(batch, advance)
                 offered = effective_size(softmax(values - self.proposal.log_density(u))) / batch
-                if not target.affords_scouts:
+                if not target.affords_gradients:
                     self.efficiency = offered
                 elif done > 1:
                     scouts = scouts or self._send_scouts()
@@ -141,7 +141,7 @@ class Sampler:
                     self.efficiency = min(1 / np.mean(recent.clip(max=4 * HEAVY)), 1.0)
                 self.refit()
                 covered = (
-                    done > (2 if target.affords_scouts else _UNSCOUTED_ROUNDS)
+                    done > (2 if target.affords_gradients else _UNSCOUTED_ROUNDS)
                     and self.missed == 0
                     and (self.efficiency > 0.25 or done > 5)
                 )

@@ -12,6 +12,8 @@ from howsure.inference.target import Target
 
 REACH = 16.0  # the search stays within this factor of e of each prior's centre
 _LEAST_CURVATURE = 0.4  # the prior's is 1
+_SLACK, _POINT_SLACK = 0.004, 1e-5  # nats that a climb from nearby may leave
+_MOST_STEPS, _MOST_TRIES, _LONGEST_STEP = 200, 6, 1.5  # the last is in prior sds
 _HEAVY = 4.0  # a mode within this many nats of the heaviest holds at least 2% as much mass
 _NEGLIGIBLE = 15.0  # a mode this many nats below the best holds no mass worth drawing
 
@@ -22,6 +24,11 @@ class Mode:
     value: float
     at_bound: np.ndarray
     root: np.ndarray | None = None  # root @ root.T is the Laplace covariance
+    is_measured: bool = False  # otherwise the root is a climb's guess
+
+    @property
+    def precision(self) -> np.ndarray | None:
+        return None if self.root is None else np.linalg.inv(self.root @ self.root.T)
 
     @property
     def log_mass(self) -> float:
@@ -34,12 +41,14 @@ def climb(
     bound: np.ndarray,
     tight: bool = False,
     roughness: float = 0.0,
+    reach: float = np.inf,
 ) -> Mode:
     """L-BFGS uphill within ±bound, to about 0.001 nats or, if `tight`, as far as rounding allows."""
     from scipy.optimize import minimize
 
     point = np.clip(start, -bound, bound)
     value, slope = gradient(point)
+    box = np.c_[np.maximum(-bound, point - reach), np.minimum(bound, point + reach)]
     for _ in range(4):
         if not np.isfinite(value):
             break
@@ -57,10 +66,10 @@ def climb(
         options["ftol"] = 1e-15 if tight else shrink * 1e-5
         if roughness:
             options |= {"ftol": shrink * roughness, "gtol": shrink * roughness**0.5, "maxls": 5}
-        result = minimize(loss, point, jac=True, method="L-BFGS-B", bounds=np.c_[-bound, bound], options=options)
+        result = minimize(loss, point, jac=True, method="L-BFGS-B", bounds=box, options=options)
         point, value, slope = result.x, base - result.fun / shrink, -result.jac / shrink
         if value - base < 1e-3 + 10 * roughness or not (
-            failed or np.abs(slope[np.abs(point) < bound]).max(initial=0) > 1
+            failed or np.abs(slope[(box[:, 0] < point) & (point < box[:, 1])]).max(initial=0) > 1
         ):
             break
     return Mode(point, value, np.abs(point) >= bound * (1 - 1e-6))
@@ -73,23 +82,61 @@ def search_bound(target: Target) -> np.ndarray:
     return np.maximum(REACH / np.minimum(target.space.scale, 3.0), 8.0)
 
 
+def _root(target: Target, point: np.ndarray, slope: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Of the inverse. Rows of NaN come from differences of the gradient. No direction is much wider than the prior."""
+    step, unknown, precision = 1e-4, np.isnan(precision.diagonal()), precision.copy()
+    moved = thread_map(target.gradient, point + step * np.eye(len(point))[unknown], target.threads)
+    precision[unknown] = (slope - np.reshape([own for _, own in moved], (-1, len(point)))) / step
+    precision[np.ix_(~unknown, unknown)] = precision[np.ix_(unknown, ~unknown)].T
+    curvatures, directions = np.linalg.eigh((precision + precision.T) / 2)
+    return directions / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE))
+
+
 def laplace(target: Target, mode: Mode) -> Mode:
-    """Add the inverse Hessian's root, from differences of the gradient. No direction is much wider than the prior."""
-    step = 1e-4
-    points = mode.point + step * np.vstack([np.zeros(len(mode.point)), np.eye(len(mode.point))])
-    slopes = np.array([slope for _, slope in thread_map(target.gradient, points, target.threads)])
-    hessian = (slopes[0] - slopes[1:]) / step
-    curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
-    mode.root = directions / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE))
+    """Add the inverse Hessian's root."""
+    if not mode.is_measured and (size := len(mode.point)):
+        mode.root = _root(target, mode.point, target.gradient(mode.point)[1], np.full((size, size), np.nan))
+    mode.is_measured = True
     return mode
 
 
-def find_modes(target: Target, starts: np.ndarray) -> list[Mode]:
+def _approach(target: Target, point: np.ndarray, precision: np.ndarray) -> Mode:
+    """Damped BFGS from a known curvature. It needs a third of the gradients of L-BFGS, which cannot be told one."""
+    value, slope = target.gradient(point)
+    if not np.isfinite(value):
+        return Mode(point, value, np.zeros(len(point), dtype=bool))
+    root, slack = _root(target, point, slope, precision), _POINT_SLACK if target.is_for_a_point else _SLACK
+    start, precision = point, np.linalg.inv(root @ root.T)
+    for _ in range(_MOST_STEPS):
+        step = np.linalg.solve(precision, slope)
+        if slope @ step / 2 < slack + 3 * target.roughness or np.abs(point - start).max() >= target.reach:
+            break
+        step /= max(1, np.abs(step).max() / min(_LONGEST_STEP, target.reach / 2))
+        for _ in range(_MOST_TRIES):
+            height, uphill = target.gradient(point + step)
+            if height > value:
+                break
+            step *= np.clip(slope @ step / (slope @ step + value - height) / 2, 0.1, 0.5)
+        else:
+            break
+        expected, change = precision @ step, slope - uphill
+        if (share := step @ change / (step @ expected)) < 0.2:
+            change = expected + 0.8 / (1 - share) * (change - expected)
+        precision += np.outer(change, change) / (step @ change) - np.outer(expected, expected) / (step @ expected)
+        point, value, slope = point + step, height, uphill
+    return Mode(point, value, np.zeros(len(point), dtype=bool), _root(target, point, slope, precision))
+
+
+def ascend(target: Target, start: np.ndarray, precision: np.ndarray | None) -> Mode:
+    """`precision` is that of a like posterior nearby, with NaN for the parameters which that one lacks."""
+    if precision is not None and target.prior:
+        return _approach(target, start, precision)
+    return climb(target.gradient, start, search_bound(target), roughness=target.roughness, reach=target.reach)
+
+
+def find_modes(target: Target, starts: np.ndarray, precision: np.ndarray | None = None) -> list[Mode]:
     """Distinct summits reached from the starts, highest first."""
-    bound = search_bound(target)
-    found = thread_map(
-        lambda start: climb(target.gradient, start, bound, roughness=target.roughness), starts, target.threads
-    )
+    found = thread_map(lambda start: ascend(target, start, precision), starts, target.threads)
     found = sorted((mode for mode in found if np.isfinite(mode.value)), key=lambda mode: -mode.value)
     if not found:
         raise InputError("The model gives these data no probability at any start. Check the priors and fixed values.")

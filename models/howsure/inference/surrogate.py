@@ -10,8 +10,8 @@ import numpy as np
 
 _BASE = 0.5  # the Normal's precision, where the points' own is 1
 _KNOTS = np.linspace(-2.7, 2.7, 7)
-_HINGES_PER_PARAMETER, _MOST_HINGES = 30, 700  # of each of two kinds, beside those along the axes
-_RIDGE, _VALUE_WEIGHT = 0.02, 1.0
+_HINGES_PER_PARAMETER, _MOST_HINGES = 50, 700  # of each of two kinds, beside those along the axes
+_RIDGE = 0.0005
 
 
 def _hinge(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,6 +29,7 @@ class Surrogate:
     directions: np.ndarray  # (hinges, parameters)
     shifts: np.ndarray
     weights: np.ndarray
+    factor: np.ndarray  # of the regression's Gram matrix
 
     def __call__(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         z = np.linalg.solve(self.root, (u - self.centre).T).T
@@ -46,13 +47,20 @@ class Surrogate:
         heights, rises = _hinge(z @ self.directions.T + self.shifts)
         values, slopes = values + _BASE / 2 * np.sum(z * z, axis=1), slopes + _BASE * z
         heights, values = (each - np.average(each, 0, trust**2) for each in (heights, values))
-        rises, heights = rises * trust[:, None], heights * (_VALUE_WEIGHT * trust[:, None])
+        rises, heights = rises * trust[:, None], heights * trust[:, None]
         gram = (rises.T @ rises) * (self.directions @ self.directions.T) + heights.T @ heights
         gram[np.diag_indices_from(gram)] += _RIDGE * len(z) ** 0.5
-        pull = np.sum(rises * (slopes * trust[:, None] @ self.directions.T), axis=0) + heights.T @ (
-            _VALUE_WEIGHT * trust * values
-        )
-        return replace(self, weights=cho_solve(cho_factor(gram, overwrite_a=True, check_finite=False), pull))
+        pull = np.sum(rises * (slopes * trust[:, None] @ self.directions.T), axis=0) + heights.T @ (trust * values)
+        factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+        return replace(self, weights=cho_solve(factor, pull, check_finite=False), factor=factor[0])
+
+    def most_doubted(self, u: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+        """The positions of the points at which the regression knows least, each given those before it."""
+        from scipy.linalg import lapack, solve_triangular
+
+        heights = _hinge(np.linalg.solve(self.root, (u - self.centre).T).T @ self.directions.T + self.shifts)[0]
+        doubts = solve_triangular(self.factor, (heights - heights.mean(axis=0)).T, "T", check_finite=False) * weights
+        return lapack.dpstrf(doubts.T @ doubts)[1][:count] - 1
 
     @classmethod
     def of(
@@ -67,16 +75,16 @@ class Surrogate:
         """Hinges lie along each parameter and each pair, and then along what those leave of the gradients."""
         size, z, by_z = len(centre), np.linalg.solve(root, (u - centre).T).T, slopes @ root
         count = min(_HINGES_PER_PARAMETER * size, _MOST_HINGES)
-        trust = 1 / np.sqrt(1 + np.sum(by_z**2, axis=1) / (4 * size))  # a point down a cliff must not decide the rest
+        trust = 1 / (1 + np.sum(by_z**2, axis=1) / (4 * size))  # a point down a cliff must not decide the rest
         axes = _unit(root)
         pairs = _unit(np.einsum("hk,hkp->hp", rng.normal(size=(count, 2)), axes[rng.integers(size, size=(count, 2))]))
         along = np.repeat(np.vstack([axes, np.eye(size)]), len(_KNOTS), axis=0)
-        found = cls(centre, root, 1.3 * along, np.tile(1.3 * _KNOTS, 2 * size), np.empty(0))
-        found = found._with(0.8 * pairs, rng.normal(0, 1, count))._fitted(z, values, by_z, trust)
+        found = cls(centre, root, 1.3 * along, np.tile(1.3 * _KNOTS, 2 * size), np.empty(0), np.empty(0))
+        found = found._with(0.5 * pairs, rng.normal(0, 1, count))._fitted(z, values, by_z, trust)
         misses = (slopes - found(u)[1]) @ root
         chances = trust * np.linalg.norm(misses, axis=1)
         at = rng.choice(len(z), count, p=chances / chances.sum())
-        directions = 0.7 * _unit(_unit(misses[at]) + _unit(z[at]) * rng.normal(0, 0.3, (count, 1)))
+        directions = 0.4 * _unit(_unit(misses[at]) + _unit(z[at]) * rng.normal(0, 0.3, (count, 1)))
         shifts = rng.normal(0, 0.7, count) - np.sum(directions * z[at], axis=1) * rng.random(count)
         return found._with(directions, shifts)._fitted(z, values, by_z, trust)
 

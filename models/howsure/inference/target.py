@@ -32,14 +32,15 @@ class Target:
     cores: int | None = None
     prior: bool = True
     jacobian: bool = True
+    is_for_a_point: bool = False
     roughness: float = 0.0  # nats by which the gradient may misjudge the density, so that a finer climb is wasted
-    affords_scouts: bool = True
+    reach: float = np.inf  # prior sds from a climb's start, beyond which the density is not to be trusted
+    affords_gradients: bool = True  # by the hundred, as scouts and surrogates take them
 
     @classmethod
     def for_settings(cls, space: Space, likelihood: Likelihood, settings: Settings) -> "Target":
-        return cls(
-            space, likelihood, settings.cores, settings.method != "mle", settings.jacobian or not settings.is_point
-        )
+        jacobian = settings.jacobian or not settings.is_point
+        return cls(space, likelihood, settings.cores, settings.method != "mle", jacobian, settings.is_point)
 
     @property
     def threads(self) -> int | None:
