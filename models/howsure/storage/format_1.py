@@ -61,6 +61,14 @@ def _draws(record: Record, old: Plain, prefix: str = "") -> Plain:
     }
 
 
+def _independent_blocks(X: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> dict[str, np.ndarray]:
+    """Each tile was a block with no neighbours."""
+    tiles = [np.flatnonzero(((low < X) & (high >= X)).all(axis=1)) for low, high in zip(lows, highs)]
+    width = max(map(len, tiles))
+    own = np.array([np.pad(rows, (0, width - len(rows)), constant_values=-1) for rows in tiles])
+    return {"rows_of_blocks": own, "neighbours_of_blocks": own[:, :0]}
+
+
 def _solver(record: Record, found: Plain | None, accuracy: Plain) -> Plain:
     if found is None:
         return {"kind": "exact"}
@@ -68,6 +76,7 @@ def _solver(record: Record, found: Plain | None, accuracy: Plain) -> Plain:
     plain["accuracy"]["curve_error"] = None
     if found["class"] == "Blocks":
         record.put("solver/", _renamed(found, "lows", "highs", weights="column_weights"))
+        record.put("solver/", _independent_blocks(record.arrays["inputs"], found["lows"], found["highs"]))
         return plain | {"kind": "tiles"}
     names = {"strengths": "eigenvalues", "projected": "projected_targets", "levels": "known_variances"}
     names |= {"counts": "rows_per_variance", "residual_grams": "residual_products"}

@@ -13,11 +13,12 @@ from howsure.gp.inputs import Input, Inputs
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.rows import Rows
+from howsure.gp.solvers.accuracy import Accuracy
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.frozen import Frozen
 from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.solvers.neighbours import Blocks
 from howsure.gp.solvers.sites import Sites
-from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
 from howsure.gp.spec import Spec, Time
 from howsure.storage.record import STEP, Plain, Record, read_parameters, require, write_parameters
@@ -48,6 +49,7 @@ _ACCURACY = Words(
     settled="settled",
 )
 _TILES = Words(lows="lows", highs="highs", weights="column_weights")
+_BLOCKS = Words(given="neighbours_of_blocks", own="rows_of_blocks")
 _COMPRESSION = Words(
     whitener="whitener",
     strengths="eigenvalues",
@@ -81,7 +83,7 @@ def _write_solver(record: Record, spec: Spec) -> Plain:
         return {"kind": "exact"}
     plain: Plain = {"accuracy": _ACCURACY.write(spec.accuracy)}
     if isinstance(found, Tiles):
-        record.put("solver/", _TILES.write(found))
+        record.put("solver/", _TILES.write(found) | _BLOCKS.write(found.blocks))
         return plain | {"kind": "tiles"}
     record.put("solver/", _COMPRESSION.write(found))
     plain["reference_variance"] = found.reference
@@ -97,7 +99,7 @@ def _write_solver(record: Record, spec: Spec) -> Plain:
 def _read_solver(record: Record, plain: Plain) -> Compression | Tiles:
     arrays = record.under("solver/")
     if plain["kind"] == "tiles":
-        return Tiles(**_TILES.read(arrays))
+        return Tiles(**_TILES.read(arrays), blocks=Blocks(**_BLOCKS.read(arrays)))
     basis: HilbertBasis | InducingBasis
     if plain["kind"] == "inducing":
         basis = InducingBasis(arrays["points"], record.under("solver/anchors/"))
@@ -107,6 +109,12 @@ def _read_solver(record: Record, plain: Plain) -> Compression | Tiles:
         require(all(orders.max() <= len(orders) for orders in basis.orders), "its basis has gaps")
     check_limit("rows for the exact GP", max(basis.size, len(arrays["whitener"])))
     return Compression(basis, plain["reference_variance"], **_COMPRESSION.read(arrays))
+
+
+def _largest_tile(tiles: Tiles, rows: Rows) -> int:
+    places = np.hstack([tiles.blocks.given, tiles.blocks.own])
+    require(places.dtype.kind == "i" and places.max() < len(rows), "its blocks do not match its rows")
+    return max(int(np.bincount(tiles.owners(rows.X)).max()), places.shape[1])
 
 
 def _write_sites(record: Record, spec: Spec) -> Plain | None:
@@ -157,7 +165,7 @@ def read(record: Record, table: TrainingTable, settings: Settings) -> Spec:
     approximation, accuracy, largest = None, None, len(rows)
     if (solver := plain["solver"])["kind"] != "exact":
         approximation, accuracy = _read_solver(record, solver), Accuracy(**_ACCURACY.read(solver["accuracy"]))
-        largest = int(np.bincount(approximation.owners(rows.X)).max()) if isinstance(approximation, Tiles) else 0
+        largest = _largest_tile(approximation, rows) if isinstance(approximation, Tiles) else 0
     steps = tuple(Step(**STEP.read(step)) for step in plain["choices"])
     parameters, skipped = read_parameters(plain["parameters"]), record.arrays["rows_left_out"]
     spec = Spec(

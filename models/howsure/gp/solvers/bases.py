@@ -6,12 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from howsure.core.arithmetic import some_positions
+from howsure.core.streams import Stream
 from howsure.gp.covariance import Covariance, Factor
 from howsure.gp.kernels.stationary import Stationary
 from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta, count_of, pick
 
-_CANDIDATES = 4000  # rows among which inducing points are chosen; their covariance takes 128 MB
+_LEAST_CANDIDATES, _CANDIDATES = (
+    1600,
+    4000,
+)  # rows among which inducing points are chosen; their covariance takes 128 MB
 # An RBF's length scale that is too short for the basis escapes its penalty, so the basis reaches this much further
 # than the anchors. A Matérn's long spectral tail already takes it there.
 _BEYOND_ANCHORS = 1.6
@@ -126,7 +131,7 @@ class InducingBasis:
         most: int,
         rng: np.random.Generator,
     ) -> "InducingBasis":
-        candidates = X[rng.permutation(len(X))[: max(_CANDIDATES, 3 * most)]]
+        candidates = X[rng.permutation(len(X))[: min(_CANDIDATES, max(_LEAST_CANDIDATES, 4 * most))]]
         K = cls(candidates, anchors).average(covariance, candidates)
         chosen = lapack.pivots(K, float(np.clip(tolerance / K.diagonal().max(), 1e-11, 1e-3) * K.diagonal().max()))
         return cls(candidates[chosen[:most]], anchors)
@@ -159,3 +164,10 @@ class InducingBasis:
 
     def features(self, covariance: Covariance, X: np.ndarray) -> np.ndarray:
         return lapack.whiten(self.root(covariance)[None], self.average(covariance, X)[None])[0]
+
+
+def rank_needed(covariance: Covariance, X: np.ndarray, theta: Theta, tolerance: float, most: int) -> int:
+    """The inducing points that leave no more variance than this at any of enough rows to tell it from `most`."""
+    rows = X[some_positions(len(X), 2 * most, Stream.SIZING.same_for_all())]
+    K = covariance.matrix(theta, rows, rows)[0]
+    return len(lapack.pivots(K, max(tolerance, 1e-11 * K.diagonal().max())))

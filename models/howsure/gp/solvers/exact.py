@@ -62,6 +62,7 @@ class Factored:
 
 class Solver:
     floor_share = 1e-10  # of the signal's and the target's variance: the least noise that keeps C positive definite
+    cores: int | None = 1  # for a solver that can split one evaluation
 
     def __init__(self, problem: Problem, targets: np.ndarray | None = None) -> None:
         """`targets` are a compressed T."""
@@ -184,16 +185,18 @@ class Solver:
             result = signal_pullback(W)
             if found.form.pullback:
                 result |= found.form.pullback(-pulled[0], lapack.diagonal(W))
-            unfloored, floor = self.observation.noise_variance(theta), self.floor(theta)
-            variance = np.hypot(unfloored, floor)
-            slope = self.noise_slope(variance, W, moments) / variance
-            for name in self.covariance.amplitudes:
-                result[name] = result[name] + slope * floor * 2 * self.floor_share * theta[name][0]
-            for name, own in self.observation.noise_slopes(theta).items():
-                result[name] = result.get(name, 0) + slope * unfloored * own
-            return result
+            return self._with_noise_slopes(result, theta, self.noise_slope(self.noise(theta), W, moments))
 
         return found.logdet, found.gram, pullback
+
+    def _with_noise_slopes(self, result: Theta, theta: Theta, by_variance: float) -> Theta:
+        """Add to one draw's derivatives what passes through `noise`."""
+        slope = by_variance / self.noise(theta)
+        for name in self.covariance.amplitudes:
+            result[name] = result[name] + slope * self.floor(theta) * 2 * self.floor_share * theta[name][0]
+        for name, own in self.observation.noise_slopes(theta).items():
+            result[name] = result.get(name, 0) + slope * self.observation.noise_variance(theta) * own
+        return result
 
     def on_rows(self, rows: np.ndarray) -> "Solver":
         """The exact solver for some of the rows."""

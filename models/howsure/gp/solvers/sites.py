@@ -59,7 +59,7 @@ def shortfall(tilted: Tilted, cavity: Normals, sites: Form) -> np.ndarray:
     return tilted.log_density - normal_log_density(sites.targets - cavity.means, cavity.variances + sites.variances)
 
 
-def _between(old: Form, new: Form, share: float, draws: np.ndarray) -> Form:
+def between(old: Form, new: Form, share: float, draws: np.ndarray | slice = slice(None)) -> Form:
     precisions = (1 - share) / old.variances, share / new.variances
     total = np.add(*precisions)
     targets = (precisions[0] * old.targets + precisions[1] * new.targets) / total
@@ -133,7 +133,7 @@ class SiteSolver(VaryingSolver):
             if not going.any():
                 return
             share = 1.0 if reach < REACH else _DAMPING if step < _LATE + len(first_reaches) else _DAMPING / 2
-            sites, at = _between(sites, wanted, share, going), at[going]
+            sites, at = between(sites, wanted, share, going), at[going]
 
     def _merged(self, signal: np.ndarray, theta: Theta, slack: float, least: int) -> Factored:
         steps = self._renewals(signal, theta, slack, least=least)

@@ -1,21 +1,28 @@
-"""The solver for curves with finer detail than any affordable basis holds: exact GPs on small tiles of nearby rows.
+"""The solver for curves with finer detail than any affordable basis holds.
 
-Short length scales defeat a low-rank basis for the same reason that they make distant rows nearly independent. The
-likelihood takes the tiles to be independent; a prediction uses its tile and the rows nearest to it.
+Short length scales defeat a low-rank basis for the same reason that they make distant rows nearly independent. So the
+likelihood is Vecchia's, and a prediction is that of an exact GP on its tile of the inputs and the rows nearest to it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from howsure.core.parallel import thread_map
 from howsure.gp.solvers.exact import Solver, Terms
+from howsure.gp.solvers.neighbours import Blocks, NeighbourSolver
 from howsure.inference.space import Theta
 
 TILE_ROWS = 280  # small enough to factorise in about a millisecond
 NEARBY_ROWS = 600  # behind a prediction: the tile and a margin around it
-MOST_ROWS = 30_000  # every evaluation visits all rows, and beyond this a posterior takes too long
+MOST_ROWS = 250_000  # every evaluation visits all rows, and beyond this a posterior takes too long
+
+
+def equal_rank(rows: int) -> int:
+    """The size of a basis whose evaluations cost about as much."""
+    return int(10 * rows**0.5)
 
 
 @dataclass
@@ -25,6 +32,7 @@ class Tiles:
     lows: np.ndarray
     highs: np.ndarray
     weights: np.ndarray  # one over each encoded column's shortest length scale
+    blocks: Blocks
 
     @classmethod
     def of(cls, full: Solver, theta: Theta) -> "Tiles | None":
@@ -34,6 +42,8 @@ class Tiles:
             if factor.leaf.fades:
                 inverse = 1 / theta[factor.prefix + "lengthscale"][0, factor.owner]
                 weights[factor.index] = np.maximum(weights[factor.index], inverse)
+        if not weights.any():
+            return None
         boxes, waiting = [], [(full.X, np.full(len(weights), -np.inf), np.full(len(weights), np.inf))]
         while waiting:
             X, low, high = waiting.pop()
@@ -50,7 +60,7 @@ class Tiles:
             left = X[:, spread.argmax()] <= values[middle]
             waiting += [(X[left], low, np.where(axis, cut, high)), (X[~left], np.where(axis, cut, low), high)]
         lows, highs = map(np.array, zip(*boxes))
-        return cls(lows, highs, weights)
+        return cls(lows, highs, weights, Blocks.of((full.X * weights)[:, weights > 0]))
 
     def owners(self, X: np.ndarray) -> np.ndarray:
         inside = [((low < X) & (high >= X)).all(axis=1) for low, high in zip(self.lows, self.highs)]
@@ -62,47 +72,42 @@ class Tiles:
         return np.sort(np.argsort(np.sum(outside**2, axis=1), kind="stable")[: max(NEARBY_ROWS, 2 * own)])
 
     def again(self, full: Solver, theta: Theta, cores: int | None) -> "Tiles":
-        """For another form of the same rows."""
-        return self
+        """For another form of the same rows, or for some of them."""
+        return self.of(full, theta) or replace(self, blocks=Blocks.of(full.X * self.weights))
 
     def solver(self, full: Solver) -> "TileSolver":
         return TileSolver(full, self)
 
     def __str__(self) -> str:
-        return f"exact solves in {len(self.lows)} tiles of nearby rows"
+        text = f"exact solves in {len(self.lows)} tiles of nearby rows"
+        return f"a nearest-neighbour likelihood, with {text}" if self.blocks.given.size else text
 
 
-class TileSolver(Solver):
+class TileSolver(NeighbourSolver):
     def __init__(self, full: Solver, tiles: Tiles) -> None:
-        super().__init__(full.problem)
-        self.tiles, self.owners = tiles, tiles.owners(full.X)
-        self.parts = [full.on_rows(np.flatnonzero(self.owners == tile)) for tile in np.unique(self.owners)]
-        self.size = int(np.sqrt(sum(part.size**2 for part in self.parts)))  # of a matrix with as many cells
+        super().__init__(full, tiles.blocks)
+        self.tiles = tiles
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return self.tiles.owners(self.X)
 
     @cached_property
     def _nearby(self) -> list[np.ndarray]:
         sizes = np.bincount(self.owners, minlength=len(self.tiles.lows))
         return [self.tiles.nearby(self.X, tile, own) for tile, own in enumerate(sizes.tolist())]
 
-    def grams(self, theta: Theta) -> tuple[np.ndarray, np.ndarray]:
-        logdets, grams = zip(*(part.grams(theta) for part in self.parts))
-        return np.sum(logdets, axis=0), np.sum(grams, axis=0)
-
-    def grams_with_gradient(self, theta: Theta) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], Theta]]:
-        logdets, grams, pullbacks = zip(*(part.grams_with_gradient(theta) for part in self.parts))
-
-        def pullback(moments: np.ndarray) -> Theta:
-            slopes = [each(moments) for each in pullbacks]
-            return {name: np.sum([slope[name] for slope in slopes], axis=0) for name in slopes[0]}
-
-        return np.sum(logdets, axis=0), np.sum(grams, axis=0), pullback
-
     def _by_tile(self, owners: np.ndarray, make: Callable[[Solver, np.ndarray, np.ndarray], Callable]) -> Callable:
         """Join each tile's function of draws. `make` gets the local solver, its rows, and the tile's positions."""
         places = {tile: np.flatnonzero(owners == tile) for tile in np.unique(owners)}
         work = [make(self.on_rows(self._nearby[tile]), self._nearby[tile], at) for tile, at in places.items()]
         order = np.argsort(np.concatenate(list(places.values())))
-        return lambda theta, c: tuple(np.hstack(parts)[:, order] for parts in zip(*(each(theta, c) for each in work)))
+
+        def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, ...]:
+            found = thread_map(lambda each: each(theta, c), work, self.cores)
+            return tuple(np.hstack(parts)[:, order] for parts in zip(*found))
+
+        return compute
 
     def moments(self, X: np.ndarray, terms: Terms = None, with_variance: bool = True) -> Callable:
         return self._by_tile(self.tiles.owners(X), lambda local, _, at: local.moments(X[at], terms, with_variance))
