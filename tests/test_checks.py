@@ -49,7 +49,7 @@ def fine_detail():
 
 def too_few_bases():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("howsure.gp.solvers.sizing.RANKS", (3,))
+        patch.setattr("howsure.gp.sizing.RANKS", (3,))
         return regression(approximation="inducing")
 
 

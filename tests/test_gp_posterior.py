@@ -114,8 +114,8 @@ def test_the_guided_sampler_is_exact_with_a_wrong_surrogate(wave, wave_fit, monk
 
 
 def test_the_guided_sampler_starts_again_from_a_higher_hill(wave, wave_fit, monkeypatch):
-    starts, guide = [], guided._Guided
-    monkeypatch.setattr(guided, "_Guided", lambda *given: starts.append(given[1][0].value) or guide(*given))
+    starts, guide = [], guided.Trainer
+    monkeypatch.setattr(guided, "Trainer", lambda *given: starts.append(given[1][0].value) or guide(*given))
     monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: True)
 
     def lower(target, modes):

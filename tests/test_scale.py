@@ -8,8 +8,9 @@ import pytest
 from conftest import Textbook, bundled
 
 from howsure import NaiveBayes, contrast, load, read_batches, read_table, report
+from howsure.gp import sizing
 from howsure.gp.fitting import EXACT_ROWS
-from howsure.gp.solvers import sizing
+from howsure.gp.solvers import accuracy
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis
 from howsure.gp.solvers.tiles import Tiles
 from howsure.naive_bayes import tally
@@ -86,7 +87,9 @@ def test_an_error_that_is_small_beside_the_noise_but_not_beside_the_curves_sd_wa
     y, priors = 0.2 * np.sin(2 * x) + rng.normal(size=len(x)), {"lengthscale": 1, "amplitude": 0.2}
     monkeypatch.setattr(sizing, "RANKS", (5,))
     fit = Textbook(approximation="inducing", priors=priors, method="map", random_state=0).fit(x[:, None], y)
-    assert fit.spec_.accuracy.mean_error < sizing.MEAN_TOLERANCE and fit.spec_.accuracy.sd_error < sizing.SD_TOLERANCE
+    assert (
+        fit.spec_.accuracy.mean_error < accuracy.MEAN_TOLERANCE and fit.spec_.accuracy.sd_error < accuracy.SD_TOLERANCE
+    )
     assert report(fit, full=False)["approximation"].verdict == "warn"
 
 

@@ -10,12 +10,12 @@ from howsure.gp.calendar import Axis
 from howsure.gp.climbing import Climber, Path
 from howsure.gp.design import Design
 from howsure.gp.fitting import SITE_ROWS, is_frozen, is_large
-from howsure.gp.judging import MOST_ROWS, Judge
+from howsure.gp.hints import Hint
+from howsure.gp.judging import MOST_ROWS, Candidate, Judge
 from howsure.gp.observations import OBSERVATIONS
 from howsure.gp.series.amendments import JUDGED_ROWS, Series
 from howsure.gp.series.choosing import as_series
 from howsure.gp.training import Training
-from howsure.inference.space import Theta
 
 LEAST_ROWS = 12  # fewer cannot tell models apart, and Laplace's approximation is poor there
 _TOLL = 2.0  # on a large table every amendment costs much time, so each must be clear by itself
@@ -25,27 +25,28 @@ _TOLL = 2.0  # on a large table every amendment costs much time, so each must be
 class Choice:
     design: Design
     steps: tuple[Step, ...] = ()
-    mode: Theta | None = None
+    hint: Hint | None = None
 
 
-def _best(data: Training, design: Design, left_open: set[str], cores: int | None) -> tuple[Path, bool]:
-    """The best path, and whether it stands even without a clear gain, as that of a series does."""
+def _best(data: Training, design: Design, left_open: set[str], cores: int | None) -> tuple[Path, Candidate | None]:
+    """The best path, and the stated model that it must clearly beat. That of a series stands without."""
     is_whole, toll = "observation" in left_open and may_be_counts(data), _TOLL if len(data.rows) > SITE_ROWS else 0.0
     series = None
     if design.time is not None and "kernel" in left_open:
         series = Series(Axis.of(data.inputs, data.rows.X, design.time.name), data)
         if design.time.makes_series and series.axis.item.kind == "date":
-            return as_series(series, design, left_open, cores), True
-    plain = Climber(Judge(data, cores, is_whole), left_open, toll).best(design)
+            return as_series(series, design, left_open, cores), None
+    judge = Judge(data, cores, is_whole)
+    plain = Climber(judge, left_open, toll).best(stated := judge.fit(design))
     if series is None or design.time is None or not series.axis.makes_series(data.inputs, data.rows.X):
-        return plain, False
+        return plain, stated
     if not (series.axis.is_time or "matern12" in plain.end.design.kernel or series.shown_period([])):
-        return plain, False
+        return plain, stated
     path, judge = as_series(series, design, left_open, cores), Judge(data, cores, is_whole, series.latest(MOST_ROWS))
     lead = judge.fit(path.end.design, path.end).score - judge.fit(plain.end.design, plain.end).score
     if lead > (-CLEAR if design.time.makes_series else CLEAR):
-        return path, True
-    return replace(plain, steps=(*plain.steps, Step("a series in place of these", plain.gain + lead, False))), False
+        return path, None
+    return replace(plain, steps=(*plain.steps, Step("a series in place of these", plain.gain + lead, False))), stated
 
 
 def choose(data: Training, design: Design, left_open: set[str], approximation: str, settings: Settings) -> Choice:
@@ -58,12 +59,13 @@ def choose(data: Training, design: Design, left_open: set[str], approximation: s
     if not (left_open or needs_power):
         return Choice(design)
     with one_blas_thread(), progress("Choosing the model", None, settings.progressbar):
-        path, stands = _best(data, design, left_open, settings.cores)
-        if not (stands or needs_power or path.gain >= CLEAR or path.end.design.observation == "count"):
-            return Choice(design, tuple(replace(step, kept=False) for step in path.steps))
-        design, mode = path.end.design, path.end.mode
+        path, stated = _best(data, design, left_open, settings.cores)
+        if stated and not (needs_power or path.gain >= CLEAR or path.end.design.observation == "count"):
+            hint = stated.summit.hint(None, is_thorough=stated.summit.rows == len(data.rows))
+            return Choice(design, tuple(replace(step, kept=False) for step in path.steps), hint)
+        design, hint = path.end.design, path.end.summit.hint()
         # A large table's solver needs targets that stay as they are, and a long series is quicker with them.
         is_long = len(data.rows) > JUDGED_ROWS and approximation != "exact" and settings.method != "nuts"
-        if has_power(design) and (is_long or is_frozen(design.spec(data, None, True), approximation, settings, mode)):
-            design = replace(design, power=mode["power"].item())
-    return Choice(design, path.steps, mode)
+        if has_power(design) and (is_long or is_frozen(design.spec(data, None, True), approximation, settings, hint)):
+            design = replace(design, power=hint.theta["power"].item())
+    return Choice(design, path.steps, hint)

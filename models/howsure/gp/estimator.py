@@ -26,6 +26,7 @@ from howsure.gp.design import Design, design_after, stated_design
 from howsure.gp.fitting import APPROXIMATIONS, fit_spec
 from howsure.gp.gaps import as_given
 from howsure.gp.hidden import deferred_hidden
+from howsure.gp.hints import HINTED_ROWS, Hint
 from howsure.gp.inputs import DAYS
 from howsure.gp.kernels.base import Kernel
 from howsure.gp.kernels.parsing import parse
@@ -35,6 +36,7 @@ from howsure.gp.optimum import SIGNS, Search
 from howsure.gp.prediction import COLUMNS, JOINT_ROWS, VARIANCE_PARTS, Predictor, prediction_draws, simulate_prior
 from howsure.gp.review import RegressionReview
 from howsure.gp.rows import Rows
+from howsure.gp.search import hint_from
 from howsure.gp.series.future import next_rows
 from howsure.gp.spec import Spec
 from howsure.gp.surface import Curve, parameter_draws
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
 
 _COMPONENT_DRAWS, _PRIOR_RANGE_DRAWS = 100, 4000
+_HOW_TO_FIT = {"method", "jacobian", "draws", "tune", "chains", "cores", "progressbar", "random_state"}
 
 
 class GaussianProcess(RegressorMixin, Fit):
@@ -218,7 +221,7 @@ class GaussianProcess(RegressorMixin, Fit):
         """
         return self._fit(X, y, *stated_design(self.get_params()))
 
-    def _fit(self, X: Any, y: Any, design: Design, left_open: set[str]) -> Self:
+    def _fit(self, X: Any, y: Any, design: Design, left_open: set[str], hint: Hint | None = None) -> Self:
         settings = self._settings()
         require_choice("approximation", self.approximation, APPROXIMATIONS)
         require_choice("time unit", self.time_unit, DAYS)
@@ -237,7 +240,7 @@ class GaussianProcess(RegressorMixin, Fit):
         design = design.on(data)
         choice = choose(data, design, left_open, self.approximation, settings)
         spec = replace(choice.design.spec(data, self.priors, settings.method != "mle"), steps=choice.steps)
-        self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings, choice.mode))
+        self._adopt(data.table, settings, *fit_spec(spec, self.approximation, settings, choice.hint or hint))
         self._warn_unless_converged()
         return self
 
@@ -746,11 +749,16 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.refit({"x": [0, 1, 3]}, [0, 1, 0], method="map").table_.rows_used
         3
         """
+        return self._refit(X, y, changes)
+
+    def _refit(self, X: Any, y: Any, changes: Mapping[str, Any], is_near: bool = False) -> Self:
+        """`is_near` says that the rows are this fit's own, or some of them."""
         frame = self._align(X, self.table_.names).assign(**dict.fromkeys(self.table_.left_out, np.nan))
         categorical = [name for name, kind in self.table_.kinds.items() if kind == "categorical"]
-        return self._copy(categorical=categorical, **changes)._fit(
-            frame, y, *design_after(self.spec_, self.get_params(), changes)
-        )
+        is_near = is_near and len(frame) > HINTED_ROWS and changes.keys() <= _HOW_TO_FIT and not self.draws_.latent
+        hint = hint_from(self.spec_, self.draws_) if is_near else None
+        other = self._copy(categorical=categorical, **changes)
+        return other._fit(frame, y, *design_after(self.spec_, self.get_params(), changes), hint)
 
     def with_method(self, method: str, **changes: Any) -> Self:
         """The same model on the same rows, by another method.
@@ -774,7 +782,7 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.with_method("map").draws_.shape
         (1, 1)
         """
-        other = self.refit(*self.training_rows(), method=method, **changes)
+        other = self._refit(*self.training_rows(), changes | {"method": method}, is_near=True)
         kept = self.spec_.positions[other.spec_.positions]
         skipped = np.setdiff1d(np.arange(self.table_.rows_given), kept, assume_unique=True)
         other._adopt(

@@ -12,19 +12,20 @@ from howsure.core.limits import LIMITS, check_limit
 from howsure.core.parallel import one_blas_thread, progress
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
-from howsure.gp import freezing, settling
+from howsure.gp import freezing, settling, sizing
 from howsure.gp.hidden import draw_hidden
+from howsure.gp.hints import Hint
 from howsure.gp.likelihood import Collapsed
 from howsure.gp.observations.latent import Latent
 from howsure.gp.prediction import Predictor
-from howsure.gp.search import Summit, carried, search, searched_space, with_mean
-from howsure.gp.solvers import sizing
+from howsure.gp.search import Summit, search, searched_space, with_mean
 from howsure.gp.solvers.bases import HilbertBasis
 from howsure.gp.solvers.sites import Sites, SiteSolver
 from howsure.gp.spec import Spec
 from howsure.inference.fitting import fit_target
+from howsure.inference.guided import checked_draws
 from howsure.inference.modes import near_a_mode, with_mass
-from howsure.inference.space import Theta, as_theta, count_of
+from howsure.inference.space import Theta, as_theta, count_of, pick
 
 if TYPE_CHECKING:
     from howsure.inference.pymc_parts import ModelSampler
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 APPROXIMATIONS = ("auto", "exact", "hsgp", "inducing")
 # The most rows that "auto" solves exactly: about a minute's work on two cores, or the limit when all is fixed.
 EXACT_ROWS = {"sample": 1600, "nuts": 1100, "map": 3000, "mle": 3000, "fixed": LIMITS["rows for the exact GP"]}
-_CHEAP_ROWS, _PILOT_MODES = 400, 2  # on more rows, the search starts from the modes of some of them
+_CHEAP_ROWS = 400  # on more rows, the search starts from the modes of some of them
 SITE_ROWS = 600  # the most for sites that follow the parameters, which cost several factorisations a draw
 SITE_TOLERANCE = 0.3  # nats. An error of this sd moves no posterior mean by more than about as many sds
 PYMC_ROWS = 200  # the most for which PyMC takes over by itself: some minutes' work
@@ -47,14 +48,20 @@ def is_large(rows: int, has_sites: bool, approximation: str, settings: Settings)
     return approximation != "auto" or rows > (SITE_ROWS if has_sites else EXACT_ROWS["sample"])
 
 
-def _exactly(spec: Spec, settings: Settings, starts: np.ndarray | None, hint: Theta | None) -> Summit:
+def _exactly(spec: Spec, settings: Settings, hint: Hint | None, is_wide: bool = False) -> Summit:
     if spec.is_recursive and (spec.sites is not None or not spec.observation.has_sites):
-        return Summit(spec, *search(spec, settings, spec.exact, starts, hint))
+        return search(spec, settings, spec.exact, hint)
     check_limit("rows for the exact GP", len(spec.rows), 'Use approximation="auto" and method="sample".')
     with progress("Searching for modes", None, settings.progressbar):
         if spec.observation.has_sites and spec.sites is None:
-            return settling.settle_from_afar(spec, settings, hint)
-        return Summit(spec, *search(spec, settings, spec.exact, starts, hint))
+            return settling.settle(spec, settings, hint)
+        return search(spec, settings, spec.exact, hint, is_wide)
+
+
+def _from_any_start(spec: Spec, settings: Settings, hint: Hint | None) -> Summit:
+    """Few rows may leave several modes, of which a hint from another model's mode shows only one."""
+    is_wide = len(spec.rows) <= _CHEAP_ROWS and hint is not None and not hint.is_thorough
+    return _exactly(spec, settings, hint, is_wide)
 
 
 def may_compress(spec: Spec, approximation: str, settings: Settings) -> bool:
@@ -63,57 +70,59 @@ def may_compress(spec: Spec, approximation: str, settings: Settings) -> bool:
     return is_dear and approximation == "auto" and not spec.is_recursive and bool(searched_space(spec).size)
 
 
-def is_frozen(spec: Spec, approximation: str, settings: Settings, mode: Theta | None) -> bool:
-    """Whether a form that depends on the parameters is fixed at the mode. `mode` is of some of the rows."""
+def is_frozen(spec: Spec, approximation: str, settings: Settings, hint: Hint | None) -> bool:
+    """Whether a form that depends on the parameters is fixed at the mode."""
     if spec.is_recursive and not spec.observation.has_sites and approximation == "auto":
         return False
     if is_large(len(spec.rows), spec.observation.has_sites, approximation, settings):
         return True
-    if mode is None or len(spec.rows) <= SITE_ROWS or not may_compress(spec, approximation, settings):
+    if hint is None or len(spec.rows) <= SITE_ROWS or not may_compress(spec, approximation, settings):
         return False
-    return sizing.compresses(spec.exact, mode)
+    return sizing.compresses(spec.exact, pick(hint.theta, [0]))
 
 
-def _with_fixed_form(
-    approximation: str, exact_rows: int, settings: Settings, spec: Spec, like: Summit | None, hint: Theta | None = None
-) -> Summit:
-    """`like` is a fit of another form of the same rows, to start from."""
-    start, is_optional = carried(like.best, searched_space(spec)) if like else None, len(spec.rows) <= exact_rows
-    is_optional = approximation == "auto" and (is_optional or spec.is_recursive)
-    is_settled = like is not None and like.spec.approximation is None
-    if approximation == "exact" or (is_optional and (is_settled or not may_compress(spec, approximation, settings))):
-        return _exactly(spec, settings, start, hint)
-    climb = partial(search, spec, settings)
-    if like is not None and like.spec.approximation is not None:
-        again = like.spec.approximation.again(spec.exact, like.best, settings.cores)
-        known = climb(again.solver(spec.exact), start)
-        if like.spec.accuracy is not None and like.spec.accuracy.enlargements == len(sizing.RANKS) - 1:
-            return Summit(replace(spec, approximation=again, accuracy=like.spec.accuracy), *known)  # none is larger
-    else:
-        known = sizing.pilot(spec.exact, partial(climb, hint=hint), settings)
-    ranks = (sizing.affordable_rank(len(spec.rows)),) * 2 if is_optional else sizing.RANKS
-    if not is_optional or sizing.compresses(spec.exact, known[0].space.constrain(known[1][0].point[None])):
-        found = sizing.approximate(spec.exact, climb, approximation, settings, known, ranks)
-        if found.accuracy.is_good or not is_optional:
-            spec = replace(spec, approximation=found.approximation, accuracy=found.accuracy)
-            return Summit(spec, found.target, found.modes)
-    return _exactly(spec, settings, np.array([mode.point for mode in known[1][:_PILOT_MODES]]), None)
+def _with_fixed_form(approximation: str, exact_rows: int, settings: Settings, spec: Spec, hint: Hint | None) -> Summit:
+    rows, is_worth_a_look = len(spec.rows), may_compress(spec, approximation, settings)
+    is_optional = approximation == "auto" and rows <= exact_rows
+    if approximation == "exact" or (approximation == "auto" and (spec.is_recursive or rows <= _CHEAP_ROWS)):
+        return _from_any_start(spec, settings, hint)
+    if hint is not None and hint.is_thorough:
+        if hint.spec.approximation is not None and (is_worth_a_look or not is_optional):
+            return sizing.again(spec, settings, hint)
+        if is_optional:
+            return _exactly(spec, settings, hint)
+    if hint is None and is_optional and not is_worth_a_look:
+        return _exactly(spec, settings, None)
+    known = sizing.pilot(spec, settings, hint)
+    if not is_optional:
+        return sizing.approximate(spec, settings, approximation, known)
+    found = sizing.compressed(spec, settings, known) if is_worth_a_look else None
+    return found or _exactly(spec, settings, known.hint(sizing.CARRIED_MODES))
 
 
-def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Theta | None = None) -> Summit:
-    """`hint` is the mode of the same model on these rows, or on some of them."""
+def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Hint | None = None) -> Summit:
+    """`hint` is from the same model on these rows, or on others of the same table."""
     if approximation == "hsgp" and not HilbertBasis.serves(spec.covariance):
         raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
     with one_blas_thread():
         if not spec.observation.varies:
             exact_rows = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
-            return _with_fixed_form(approximation, exact_rows, settings, spec, None, hint)
-        if is_frozen(spec, approximation, settings, hint):
-            solve = partial(_with_fixed_form, approximation, EXACT_ROWS["sample"], settings, hint=hint)
-            return freezing.freeze(spec, settings, solve)
-        if hint is not None and len(spec.rows) > _CHEAP_ROWS and not spec.observation.has_sites:
-            return _exactly(spec, settings, carried(hint, searched_space(spec)), None)
-        return _exactly(spec, settings, None, hint)
+            summit = _with_fixed_form(approximation, exact_rows, settings, spec, hint)
+        elif is_frozen(spec, approximation, settings, hint):
+            solve = partial(_with_fixed_form, approximation, exact_rows := EXACT_ROWS["sample"], settings)
+            summit = freezing.freeze(spec, settings, solve, hint)
+        else:
+            return _from_any_start(spec, settings, hint)
+        if summit.spec.approximation is None or summit.spec.accuracy is not None:
+            return summit
+        if sizing.is_good(found := sizing.measured(summit, settings)) or sizing.is_largest(found.spec):
+            return found
+        plain = replace(summit.spec, approximation=None)
+        if approximation == "auto" and len(spec.rows) <= exact_rows:
+            found = _exactly(plain, settings, summit.hint())
+        else:
+            found = sizing.measured(sizing.approximate(plain, settings, approximation, summit), settings)
+        return replace(found, draw_noise=summit.draw_noise)
 
 
 def _pymc_sampler(spec: Spec, threads: int | None) -> "ModelSampler":
@@ -127,7 +136,12 @@ def draw_from(summit: Summit, settings: Settings) -> Draws:
 
     def package(route: str, theta: Theta, chains: int) -> Draws:
         if isinstance(target.likelihood, Collapsed):
-            theta = target.likelihood.complete(theta, settings.rng(Stream.MEAN_COEFFICIENTS), settings.cores)
+            rng = settings.rng(Stream.MEAN_COEFFICIENTS)
+            if route == "surrogate":
+                u = target.space.unconstrain(theta)
+                theta = target.likelihood.complete_from(theta, u, checked_draws(len(u)), rng)
+            else:
+                theta = target.likelihood.complete(theta, rng, settings.cores)
         noise = summit.draw_noise(count_of(theta)) if summit.draw_noise else {}
         return spec.as_draws(route, theta | noise, chains)
 
@@ -165,7 +179,7 @@ def _site_error(summit: Summit, draws: Draws, cores: int | None) -> float | None
     return freezing.frozen_error(summit, as_theta(draws.subset(freezing.ERROR_DRAWS)), cores)
 
 
-def fit_spec(spec: Spec, approximation: str, settings: Settings, hint: Theta | None = None) -> tuple[Spec, Draws]:
+def fit_spec(spec: Spec, approximation: str, settings: Settings, hint: Hint | None = None) -> tuple[Spec, Draws]:
     """The spec with its solver, and its draws."""
     observation = spec.observation
     if observation.hidden and not observation.has_sites:

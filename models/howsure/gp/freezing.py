@@ -11,31 +11,34 @@ from functools import partial
 
 import numpy as np
 
+from howsure.core.arithmetic import normal_log_density
 from howsure.core.parallel import chunks, thread_map
 from howsure.core.settings import Settings
 from howsure.core.streams import Stream
+from howsure.gp.hints import Hint, carried
 from howsure.gp.mixtures import PIECE_CELLS, Normals
 from howsure.gp.observations.base import Form, Tilted
 from howsure.gp.prediction import Predictor
 from howsure.gp.rows import Rows
 from howsure.gp.search import Summit, roughly
 from howsure.gp.solvers.frozen import Frozen
-from howsure.gp.solvers.sites import REACH, matched, shortfall
+from howsure.gp.solvers.sites import REACH, between, matched
+from howsure.gp.solvers.tiles import Tiles
 from howsure.gp.spec import Spec
 from howsure.inference.axes import draws_along_axes
-from howsure.inference.modes import Mode, find_modes
+from howsure.inference.modes import Mode, ascend, laplace
 from howsure.inference.space import Space, Theta, count_of, pick
 from howsure.inference.target import Target
 
-_REACHES = (3.0, *[REACH] * 9)  # of each round's sites
+_REACHES = (2.0, 6.0, *[REACH] * 18)  # of each round's sites
+_DAMPING = 0.8  # or two rows that contradict each other would both give way at once
 _SETTLED = 0.15  # the cavities' typical move, in their own sds. The next would be far smaller
-_VARIANCE_STEP = (
-    0.02  # sites' variances lie on a grid of this ratio, since a low-rank solver pays for each distinct one
-)
+_SETTLED_RISE = 0.02  # nats that the observation model's parameters gained
+_VARIANCE_STEP = 0.02  # the ratio of a grid for the sites' variances, since a low-rank solver pays for each one
 _CHUNK_ROWS = 20_000
 ERROR_DRAWS = 8
 
-type Solve = Callable[[Spec, Summit | None], Summit]  # a Gaussian spec and any like fit, to its summit
+type Solve = Callable[[Spec, Hint | None], Summit]  # for a spec with a fixed form
 
 
 @dataclass
@@ -66,37 +69,45 @@ class _GivenCavities:
         values, slopes = zip(*self.each(theta, lambda tilted, *_: (tilted.log_density.sum(), tilted.slopes())))
         return sum(values), {name: np.sum([slope[name] for slope in slopes], axis=0) for name in slopes[0]}
 
-    def frozen(self, theta: Theta, reach: float) -> Frozen:
+    def frozen(self, theta: Theta, reach: float, before: Frozen | None) -> Frozen:
         def sites(tilted: Tilted, rows: Rows, cavity: Normals) -> np.ndarray:
-            exact = matched(tilted, cavity, self.spec.observation.rough_form(theta, rows), reach)
-            variances = np.exp(np.round(np.log(exact.variances) / _VARIANCE_STEP) * _VARIANCE_STEP)
-            stretch = (cavity.variances + variances) / (cavity.variances + exact.variances)  # keeps the site's pull
-            form = Form(cavity.means + stretch * (exact.targets - cavity.means), variances, exact.log_jacobian)
-            return np.vstack([form.targets, variances, shortfall(tilted, cavity, form)])
+            found = matched(tilted, cavity, self.spec.observation.rough_form(theta, rows), reach)
+            return np.vstack([found.targets, found.variances, tilted.log_density])
 
-        return Frozen(*np.hstack(self.each(theta, sites)))
+        targets, variances, log_densities = np.hstack(self.each(theta, sites))
+        exact, means, own = Form(targets, variances, np.zeros(1)), self.cavity.means[0], self.cavity.variances[0]
+        if before is not None:
+            exact = between(Form(before.targets, before.variances, np.zeros(1)), exact, _DAMPING)
+        variances = np.exp(np.round(np.log(exact.variances) / _VARIANCE_STEP) * _VARIANCE_STEP)
+        gaps = (exact.targets - means) * (own + variances) / (own + exact.variances)  # keeps the site's pull
+        return Frozen(means + gaps, variances, log_densities - normal_log_density(gaps, own + variances))
 
 
 def _cavities(spec: Spec, theta: Theta, cores: int | None) -> Normals:
     """Of all rows, at one draw."""
     positions = np.arange(len(spec.rows))
-    parts = chunks(len(positions), _CHUNK_ROWS)
+    parts = chunks(len(positions), len(positions) if isinstance(spec.approximation, Tiles) else _CHUNK_ROWS)
     found = thread_map(lambda part: Predictor(spec, theta, 1).without_each(positions[part]), parts, cores)
     variances = np.hstack([each.variances for each in found])
     return Normals(np.hstack([each.means for each in found]), np.maximum(variances, spec.solver.floor(theta)))
 
 
-def freeze(spec: Spec, settings: Settings, solve: Solve) -> Summit:
+def freeze(spec: Spec, settings: Settings, solve: Solve, hint: Hint | None) -> Summit:
     space = Space(spec.noise_parameters)
-    summit, mode = solve(roughly(spec), None), Mode(np.zeros(space.size), 0.0, np.empty(0))
+    start = carried(hint.theta, space)[0] if hint else np.zeros(space.size)
+    summit, mode = solve(roughly(spec), hint), Mode(start, 0.0, np.empty(0))
     cavity = _cavities(summit.spec, summit.best, settings.cores)
-    for reach in _REACHES:
-        given = _GivenCavities(spec, cavity, settings.cores)
+    for reach in _REACHES if spec.observation.has_sites else _REACHES[2:]:
+        given, last = _GivenCavities(spec, cavity, settings.cores), mode
         target = replace(Target.for_settings(space, given, settings), cores=1)
-        mode = find_modes(target, mode.point[None])[0] if space.size else mode
-        summit = solve(replace(spec, sites=given.frozen(space.constrain(mode.point[None]), reach)), summit)
+        mode = laplace(target, ascend(target, mode.point, mode.precision)) if space.size else mode
+        before = summit.spec.sites if spec.observation.has_sites and isinstance(summit.spec.sites, Frozen) else None
+        sites = given.frozen(space.constrain(mode.point[None]), reach, before)
+        summit = solve(replace(spec, sites=sites), summit.hint(is_thorough=True))
         cavity = _cavities(summit.spec, summit.best, settings.cores)
-        if reach == REACH and np.mean((cavity.means - given.cavity.means) ** 2 / cavity.variances) < _SETTLED**2:
+        moves = np.mean(np.minimum((cavity.means - given.cavity.means) ** 2 / cavity.variances, 1))
+        rise = mode.value - target.values(last.point[None])[0] if space.size else 0
+        if reach == REACH and moves < _SETTLED**2 and rise < _SETTLED_RISE:
             break
     return replace(summit, draw_noise=partial(_draw_noise, target, mode, settings))
 
@@ -109,12 +120,14 @@ def _draw_noise(target: Target, mode: Mode, settings: Settings, count: int) -> T
 
 def frozen_error(summit: Summit, theta: Theta, cores: int | None) -> float:
     """The sd, over posterior draws, of what the log density gains when each row meets its own draw's cavity."""
-    spec, errors = summit.spec, []
+    spec = summit.spec
     assert isinstance(spec.sites, Frozen)
     sites = Normals(spec.sites.targets[None], spec.sites.variances[None])
     at_mode = _GivenCavities(spec, _cavities(spec, summit.best, cores), cores)
-    for one in (pick(theta, [draw]) for draw in range(count_of(theta))):
+
+    def error(one: Theta) -> np.ndarray:
         cavity = _cavities(spec, one, cores)
         by_sites = Normals(sites.means, sites.variances + cavity.variances).log_densities(cavity.means).sum()
-        errors.append(_GivenCavities(spec, cavity, cores).values(one) - by_sites - at_mode.values(one))
-    return float(np.std(errors))
+        return _GivenCavities(spec, cavity, cores).values(one) - by_sites - at_mode.values(one)
+
+    return float(np.std(thread_map(error, (pick(theta, [draw]) for draw in range(count_of(theta))), cores)))

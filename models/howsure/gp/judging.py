@@ -13,8 +13,8 @@ from howsure.gp.design import Design
 from howsure.gp.loo import held_out
 from howsure.gp.mixtures import Mixture
 from howsure.gp.prediction import Predictor
-from howsure.gp.search import Summit, carried, search, searched_space
-from howsure.gp.settling import settle, settle_from_afar
+from howsure.gp.search import Summit, search
+from howsure.gp.settling import settle
 from howsure.gp.spec import Spec
 from howsure.gp.training import Training
 from howsure.inference.modes import laplace
@@ -23,15 +23,30 @@ from howsure.inference.space import Theta
 MOST_ROWS = 400  # that the choice is made on
 _SEARCHED_ROWS, _MOST_WILD, _WILD = 50_000, 3, 1e-10  # a row this far in a tail is not there by chance
 _ROWS_A_GROUP = 10
-_SHORTER = -1.5  # prior sds
 
 
 @dataclass(frozen=True)
 class Candidate:
     design: Design
-    spec: Spec
-    mode: Theta
-    score: float
+    summit: Summit
+    offset: float  # of the score from the mode's log mass
+
+    @property
+    def spec(self) -> Spec:
+        return self.summit.spec
+
+    @property
+    def mode(self) -> Theta:
+        return self.summit.best
+
+    @property
+    def score(self) -> float:
+        """Rough, until it has been `measured`."""
+        return self.summit.modes[0].log_mass + self.offset
+
+    def measured(self) -> "Candidate":
+        laplace(self.summit.target, self.summit.modes[0])
+        return self
 
     def held_out(self) -> Mixture:
         return held_out(Predictor(self.spec, self.mode, 1), np.arange(len(self.spec.rows)))
@@ -60,26 +75,28 @@ class Judge:
     def _take(self, positions: np.ndarray) -> None:
         self._positions, self.data = positions, replace(self.table, rows=self.table.rows[positions])
 
-    def _summit(self, spec: Spec, near: Candidate | None) -> Summit:
-        if spec.observation.has_sites:
-            if near is None:
-                return settle_from_afar(spec, self.settings, None)
-            return settle(spec, self.settings, _starts(spec, near))
-        return Summit(spec, *search(spec, self.settings, spec.exact, _starts(spec, near) if near else None))
-
     def fit(self, design: Design, near: Candidate | None = None) -> Candidate:
+        return self.sketch(design, near).measured()
+
+    def sketch(self, design: Design, near: Candidate | None) -> Candidate:
+        """With the curvature that the climb guessed, which spares a gradient for each parameter."""
         if near and (near.design.observation == "count") != (design.observation == "count"):
             near = None  # its curve is on another scale
-        summit = self._summit(design.spec(self.data, None, keep_priors=True), near)
-        score = laplace(summit.target, summit.modes[0]).log_mass + summit.target.space.log_normaliser
-        found = Candidate(design, summit.spec, summit.best, score)
+        spec, hint = design.spec(self.data, None, keep_priors=True), near.summit.hint() if near else None
+        if spec.observation.has_sites:
+            summit = settle(spec, self.settings, hint)
+        else:
+            summit = search(spec, self.settings, spec.exact, hint)
+        found = Candidate(design, summit, summit.target.space.log_normaliser)
+        if summit.modes[0].root is None:
+            found.measured()
         if not self.is_whole or design.observation == "count":
             return found
         belief, y = found.held_out(), summit.spec.rows.y
         chances = belief.cdf(y + 0.5) - belief.cdf(y - 0.5)
         with np.errstate(divide="ignore"):
             gaps = np.log(chances) - belief.log_density(y)
-        return replace(found, score=score + gaps[chances > _WILD].sum())
+        return replace(found, offset=found.offset + gaps[chances > _WILD].sum())
 
     def add_wild_rows(self, now: Candidate) -> bool:
         """From the rest of a large table, take in the rows that this model finds all but impossible."""
@@ -94,18 +111,3 @@ class Judge:
         wild = np.argsort(tails, kind="stable")[: min(_MOST_WILD, np.sum(tails < _WILD))]
         self._take(np.r_[self._positions, rest[wild]])
         return len(wild) > 0
-
-
-def _starts(spec: Spec, near: Candidate) -> np.ndarray:
-    """The neighbour's mode as far as it applies, and the same with any length scale that is new shorter."""
-    old, new, space = near.spec.covariance.factors[0], spec.covariance.factors[0], searched_space(spec)
-    known = dict(near.mode)
-    if spec.is_recursive:
-        return carried(known, space)
-    known[spec.covariance.amplitudes[0]] = known[near.spec.covariance.amplitudes[0]]
-    if new.leaf.fades and old.leaf.fades and new.columns == old.columns:
-        stretch = [spec.inputs.items[j].sd / near.spec.inputs.items[j].sd for j in new.columns]
-        known[new.prefix + "lengthscale"] = known[old.prefix + "lengthscale"] * stretch
-    start = carried(known, space)
-    is_new = np.array(["lengthscale" in name and name.partition("[")[0] not in known for name in space.names])
-    return np.vstack([start, np.where(is_new, _SHORTER, start)]) if is_new.any() else start

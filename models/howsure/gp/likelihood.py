@@ -111,8 +111,8 @@ class Collapsed:
             moments[1:, 1:] += np.linalg.inv(precision[0])
         return value[0], pullback(self.basis @ moments @ self.basis.T)
 
-    def complete(self, theta: Theta, rng: np.random.Generator | None, cores: int | None) -> Theta:
-        """Add β to draws of the other parameters: drawn, or without `rng` its mean."""
+    def _given(self, theta: Theta, cores: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """b's mean for each draw, and the upper triangular root of its precision."""
         keys = self._keys(theta)
         new = list({key: row for row, key in enumerate(keys) if key not in self._grams}.values())
         batches = [new[part] for part in chunks(len(new), BATCH_CELLS / self.cells) if new]
@@ -121,9 +121,28 @@ class Collapsed:
         ):
             self._grams.update(zip((keys[row] for row in rows), grams))
         b, precision, _ = self._posterior(np.array([self._grams[key] for key in keys]))
+        return b, np.linalg.cholesky(precision, upper=True)
+
+    def _with(self, theta: Theta, b: np.ndarray, root: np.ndarray, rng: np.random.Generator | None) -> Theta:
         if self.integrate and rng is not None:
-            root = np.linalg.cholesky(precision).transpose(0, 2, 1)
             b = b + np.linalg.solve(root, rng.standard_normal((*b.shape, 1)))[..., 0]
         beta = self.centre + self.scale * b
         parts = {"intercept": beta[:, :1] + self.offset, "slope": beta[:, 1:]}
         return theta | {parameter.name: parts[parameter.name] for parameter in self.mean}
+
+    def complete(self, theta: Theta, rng: np.random.Generator | None, cores: int | None) -> Theta:
+        """Add β to draws of the other parameters: drawn, or without `rng` its mean."""
+        return self._with(theta, *self._given(theta, cores), rng)
+
+    def complete_from(self, theta: Theta, u: np.ndarray, at: np.ndarray, rng: np.random.Generator) -> Theta:
+        """The same, with a factorisation only for the draws `at`.
+
+        Every other draw takes the distribution of one of those, moved along its regression on the coordinates u.
+        """
+        b, root = self._given(pick(theta, at), self.solver.cores)
+        scales = np.diagonal(root, axis1=1, axis2=2)
+        known = np.hstack([b, np.log(scales), (root / scales[..., None]).reshape(len(at), -1)])
+        slopes = np.linalg.lstsq(u[at] - u[at].mean(axis=0), known - known.mean(axis=0))[0]
+        donors = rng.integers(len(at), size=len(u))
+        b, logs, shape = np.split(known[donors] + (u - u[at[donors]]) @ slopes, [b.shape[1], 2 * b.shape[1]], axis=1)
+        return self._with(theta, b, np.exp(logs)[..., None] * shape.reshape(-1, *root.shape[1:]), rng)

@@ -127,7 +127,7 @@ class RegressionReview(Review["GaussianProcess"]):
         return self._cases
 
     def refit(self, cases: Cases, **changes: Any) -> "GaussianProcess":
-        return self.fit.refit(cases.X, cases.y, **changes)
+        return self.fit._refit(cases.X, cases.y, changes, is_near=True)
 
     def outcomes(self, y: pd.Series) -> np.ndarray:
         return frames.as_numbers(y)

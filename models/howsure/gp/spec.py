@@ -16,11 +16,11 @@ from howsure.gp.likelihood import MEAN_PARAMETERS, Marginal, combination, mean_b
 from howsure.gp.mixtures import Normals
 from howsure.gp.observations.base import Observation
 from howsure.gp.rows import Rows
+from howsure.gp.solvers.accuracy import Accuracy
 from howsure.gp.solvers.exact import Problem, Solver
 from howsure.gp.solvers.frozen import Frozen
 from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.solvers.sites import Sites
-from howsure.gp.solvers.sizing import Accuracy
 from howsure.gp.solvers.tiles import Tiles
 from howsure.gp.solvers.timeline import Split
 from howsure.inference.space import Parameter, Space, Theta, count_of, pick

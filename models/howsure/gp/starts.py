@@ -10,6 +10,7 @@ from howsure.inference.target import Target
 _DESIGNED, _NOISE_SHARE = np.array([0.0, -1.3, 1.2]), 0.9
 _MOST_LEADERS = 6
 _CHEAP_CELLS, _VERY_CHEAP_CELLS = 400_000, 50_000  # tables that can afford more starts
+_MANY_PARAMETERS = 20  # whose climbs are long
 _DRAWS_PER_START = 12  # a drawn start is the best of this many prior draws
 
 
@@ -27,7 +28,7 @@ def starting_points(
     if cells < _CHEAP_CELLS:
         extra += 2
     if cells < _VERY_CHEAP_CELLS:  # with few rows, related inputs stand in for each other: a mode for each way
-        extra += min(2 * max(int(lengths.sum()) - 1, 0), 10)
+        extra += min(2 * max(int(lengths.sum()) - 1, 0), 10 if space.size <= _MANY_PARAMETERS else 3)
     drawn = space.unconstrain(space.draw_prior(rng, _DRAWS_PER_START * extra))
     starts = np.r_[designed, drawn[np.argsort(-target.values(drawn))[:extra]]]
     return np.r_[starts, _guessed(space, starts, covariance, X, y, names)]

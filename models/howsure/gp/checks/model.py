@@ -11,7 +11,7 @@ from howsure.core.limits import LIMITS
 from howsure.core.wording import count, either, shortened
 from howsure.gp import plots
 from howsure.gp.prediction import prediction_draws
-from howsure.gp.solvers.sizing import CURVE_TOLERANCE, MEAN_TOLERANCE
+from howsure.gp.solvers.accuracy import CURVE_TOLERANCE, MEAN_TOLERANCE
 from howsure.inference.surprises import level_surprises
 
 if TYPE_CHECKING:

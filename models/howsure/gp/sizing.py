@@ -1,0 +1,182 @@
+"""Choose a large table's solver from the fitted length scales, and enlarge it until it agrees with the exact GP."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from howsure.core.parallel import progress
+from howsure.core.settings import Settings
+from howsure.core.streams import Stream
+from howsure.gp.hints import Hint
+from howsure.gp.search import Summit, search
+from howsure.gp.solvers import tiles
+from howsure.gp.solvers.accuracy import Accuracy, errors
+from howsure.gp.solvers.bases import HilbertBasis, InducingBasis, rank_needed
+from howsure.gp.solvers.exact import Solver
+from howsure.gp.solvers.low_rank import Compression
+from howsure.gp.spec import Spec
+from howsure.inference.modes import Mode, laplace
+from howsure.inference.space import Theta, pick
+from howsure.inference.target import Target
+
+_LEAST_PILOT_ROWS, PILOT_ROWS = 250, 700  # an exact fit to this many takes a second or two
+RANKS = (400, 800, 1600, 1600)  # the most basis functions in each round
+CARRIED_MODES = 2
+_TILINGS, _SETTLED_MOVE = 4, 0.3  # tiling again stops once the mode moves less than this many prior sds
+_CHEAPLY_TILED_ROWS = 20_000
+_SMALL_LOSS, _LARGE_LOSS = 0.02, 1.0  # of the curve's variance at any row, as a share of the noise's
+
+
+def _affordable_rank(rows: int) -> int:
+    """A basis of this size is some thirty times quicker than the exact solver."""
+    return rows // 4
+
+
+def _tolerance(full: Solver, theta: Theta) -> float:
+    """What a basis loses must be small beside the curve's posterior variance, which falls with the rows."""
+    return float(full.noise(theta)[0] * np.clip(5 / len(full.X), 1e-5, 1e-2))
+
+
+def compresses(full: Solver, theta: Theta) -> bool:
+    """Whether a basis for these parameters alone leaves room to spare."""
+    most = _affordable_rank(len(full.X)) // 2
+    return rank_needed(full.covariance, full.X, theta, _tolerance(full, theta) / 100, most) < most
+
+
+def _rank(known: Summit, loss: float) -> int:
+    """The inducing points that keep the loss below this share of the noise. A large rank is only roughly known."""
+    full, most = known.spec.exact, RANKS[0]
+    tolerance = loss * float(full.noise(known.best)[0])
+    while (rank := rank_needed(full.covariance, full.X, known.best, tolerance, most)) >= most and most < RANKS[-1]:
+        most *= 2
+    return rank
+
+
+def pilot(spec: Spec, settings: Settings, hint: Hint | None) -> Summit:
+    """Exact fits to a thin sample of all rows and to one dense patch. The thin one can take fine detail for noise."""
+    full, rng = spec.exact, settings.rng(Stream.SIZING, 1)
+    rows = int(np.clip(len(full.X) // 5, _LEAST_PILOT_ROWS, PILOT_ROWS))
+    thin = rng.permutation(len(full.X))[: rows if len(full.X) > 2 * rows else None]
+    found = [search(spec, settings, full.on_rows(thin), hint)]
+    if len(full.X) > 2 * rows:
+        distances = np.sum(((full.X - full.X[thin[0]]) / np.maximum(full.X.std(axis=0), 1e-300)) ** 2, axis=1)
+        near = np.argpartition(distances, size := min(max(len(full.X) // 10, rows // 2), 20 * PILOT_ROWS))[:size]
+        found.append(search(spec, settings, full.on_rows(rng.permutation(near)[: rows // 2]), None))
+    noise = [full.noise(each.best)[0] for each in found]
+    return found[-1] if noise[-1] < noise[0] / 2 else found[0]
+
+
+def _solved(spec: Spec, settings: Settings, approximation: Compression | tiles.Tiles, hint: Hint) -> Summit:
+    spec = replace(spec, approximation=approximation, accuracy=None)
+    return search(spec, settings, spec.solver, hint)
+
+
+def again(spec: Spec, settings: Settings, hint: Hint) -> Summit:
+    """With the solver of a fit to another form of the same rows. Its accuracy is left to be `measured`."""
+    assert hint.spec.approximation is not None
+    return _solved(
+        spec, settings, hint.spec.approximation.again(spec.exact, pick(hint.theta, [0]), settings.cores), hint
+    )
+
+
+def measured(summit: Summit, settings: Settings, enlargements: int = 0, settled: bool = True) -> Summit:
+    spec, theta = summit.spec, summit.best
+    if (approximation := spec.approximation) is None or spec.accuracy is not None:
+        return summit
+
+    def like(exact: Solver) -> Solver:
+        return approximation.again(exact, theta, settings.cores).solver(exact)
+
+    found = errors(spec.exact, spec.solver, like, theta, settings.rng(Stream.SIZING, 0))
+    return replace(summit, spec=replace(spec, accuracy=Accuracy(*found, enlargements, settled)))
+
+
+def is_good(summit: Summit) -> bool:
+    return summit.spec.accuracy is not None and summit.spec.accuracy.is_good
+
+
+def is_largest(spec: Spec) -> bool:
+    return not isinstance(spec.approximation, Compression) or spec.approximation.basis.size >= RANKS[-1]
+
+
+def _with_basis(spec: Spec, settings: Settings, kind: str, known: Summit, enlargements: int, most: int) -> Summit:
+    full, anchors, rng = spec.exact, _anchors(known.target, known.modes[0]), settings.rng(Stream.SIZING, 2)
+    noise, tolerance = float(full.noise(anchors)[0]), _tolerance(full, anchors) / 10**enlargements
+    basis: HilbertBasis | InducingBasis | None = None
+    if kind != "inducing" and HilbertBasis.serves(full.covariance):
+        basis = HilbertBasis.sized(full.covariance, full.X, anchors, tolerance, most if kind == "auto" else RANKS[-1])
+    basis = basis or InducingBasis.sized(full.covariance, full.X, anchors, tolerance / 100, most, rng)
+    found = _solved(spec, settings, Compression.of(basis, full, noise, settings.cores), known.hint(CARRIED_MODES))
+    # A basis cut off at its cap holds the fit back, and looks accurate there. The fit must have stopped moving.
+    return measured(found, settings, enlargements, basis.size < most or _within(found.best, anchors))
+
+
+def compressed(spec: Spec, settings: Settings, known: Summit) -> Summit | None:
+    """For a table that the exact solver could take: a basis, if a small one is accurate."""
+    for enlargements in range(2 if compresses(spec.exact, known.best) else 0):
+        known = _with_basis(spec, settings, "auto", known, enlargements, _affordable_rank(len(spec.rows)))
+        if is_good(known):
+            return known
+    return None
+
+
+def _tiled(spec: Spec, settings: Settings, known: Summit) -> Summit | None:
+    """The length scales that one tiling finds show a better tiling."""
+    for _ in range(_TILINGS):
+        if (tiling := tiles.Tiles.of(spec.exact, known.best)) is None:
+            return None
+        before, known = known.modes[0].point, _solved(spec, settings, tiling, known.hint(CARRIED_MODES))
+        if np.abs(known.modes[0].point - before).max(initial=0) < _SETTLED_MOVE:
+            break
+    return known
+
+
+def _enlarged(spec: Spec, settings: Settings, kind: str, known: Summit, rounds: Sequence[int]) -> Summit:
+    for enlargements in rounds:
+        if is_good(known := _with_basis(spec, settings, kind, known, enlargements, RANKS[enlargements])):
+            break
+    return known
+
+
+def approximate(spec: Spec, settings: Settings, kind: str, known: Summit) -> Summit:
+    """A basis that is too small hides the detail that it lacks, so tiles show how large one must be."""
+    rows, rounds = len(spec.rows), range(len(RANKS))
+    with progress("Sizing the approximation", None, settings.progressbar):
+        if kind != "auto" or rows > tiles.MOST_ROWS:
+            return _enlarged(spec, settings, kind, known, rounds)
+        if (rows > _CHEAPLY_TILED_ROWS or HilbertBasis.serves(spec.covariance)) and _rank(known, _SMALL_LOSS) < RANKS[
+            0
+        ]:
+            if is_good(known := _enlarged(spec, settings, kind, known, rounds[:1])):
+                return known
+            rounds = rounds[1:] or rounds
+        if (tiled := _tiled(spec, settings, known)) is None:
+            return _enlarged(spec, settings, kind, known, rounds)
+        rank = _rank(tiled, _SMALL_LOSS)
+        is_quicker = rank >= min(RANKS[-1], tiles.equal_rank(rows))
+        if is_quicker and (is_good(tiled := measured(tiled, settings)) or _rank(tiled, _LARGE_LOSS) >= RANKS[-1]):
+            return tiled
+        found = _enlarged(spec, settings, kind, tiled, [j for j in rounds if RANKS[j] > rank] or rounds[-1:])
+    return found if is_good(found) else max(found, tiled, key=lambda each: each.modes[0].value)
+
+
+def _within(theta: Theta, anchors: Theta) -> bool:
+    """Whether no length scale has become clearly shorter than those that the basis was built for."""
+    return all((theta[name] > 0.85 * anchors[name].min(axis=0)).all() for name in theta if name.endswith("lengthscale"))
+
+
+def _anchors(target: Target, mode: Mode) -> Theta:
+    """The mode, and points 2.5 posterior sds away for each parameter that shapes the kernel."""
+    points = [mode.point]
+    if target.space.size:
+        root = np.asarray(laplace(target, mode).root)
+        shaping = [j for j, name in enumerate(target.space.names) if "lengthscale" in name or "period" in name]
+        steps = root[shaping] @ root.T / np.linalg.norm(root[shaping], axis=1, keepdims=True)
+        if len(steps) > 6:  # with many inputs, move them all at once
+            steps = np.where(np.isin(np.arange(len(root)), shaping), np.linalg.norm(root, axis=1), 0)[None]
+        steps = (
+            2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))
+        )
+        points += [*(mode.point + steps), *(mode.point - steps)]
+    return target.space.constrain(np.array(points))
