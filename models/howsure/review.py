@@ -23,7 +23,7 @@ from howsure.fit import Fit
 from howsure.tables import frames
 
 BAYES, POINTS = LABELS[0], LABELS[1:]
-_FOLD_CHAINS, _FOLD_DRAWS = 2, 500  # enough for a mean, which a score is; fitting the proposal costs more
+_FOLD_CHAINS = 2
 _SAMPLED_GROUPS, EXPLAINED = 20, 12
 
 
@@ -141,12 +141,21 @@ class Review[F: Fit](ABC):
     @abstractmethod
     def refit(self, cases: Cases, **changes: Any) -> F: ...
 
+    def fold_draws(self, rows: int) -> int:
+        """In each chain. Few are enough for a mean, which a score is."""
+        return 500
+
+    def fold_predictive(self, X: pd.DataFrame) -> Predictive:
+        """Of a fit to one fold."""
+        return self.fit.predictive(X)
+
     def fold_fit(self, cases: Cases, kept: np.ndarray, method: str) -> F:
         """A short refit to these weights of the rows. Checks that split the rows alike share it."""
 
         def make() -> F:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return self.refit(training, method=method, chains=_FOLD_CHAINS, draws=_FOLD_DRAWS, progressbar=False)
+                draws = self.fold_draws(len(training))
+                return self.refit(training, method=method, chains=_FOLD_CHAINS, draws=draws, progressbar=False)
 
         training = replace(cases, weights=kept)[kept > 1e-12]
         key = hash((training.X.index.to_numpy().tobytes(), training.weights.tobytes()))
@@ -178,7 +187,7 @@ class Review[F: Fit](ABC):
         outcomes, tables, digests = self.outcomes(cases.y), [], []
         for fold, (kept, held) in enumerate(splits.parts):
             at = np.flatnonzero(held)
-            predictive = self.fold_fit(cases, kept, method).predictive(cases.X.iloc[at])
+            predictive = self.fold_fit(cases, kept, method)._review.fold_predictive(cases.X.iloc[at])
             columns = {"log_density": predictive.log_density(outcomes[at]), "weight": held[at]}
             tables.append(pd.DataFrame(columns | {"cluster": splits.clusters[fold][at] if splits.clusters else at}, at))
             digests.append(self.digest(predictive))

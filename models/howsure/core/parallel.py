@@ -87,13 +87,25 @@ def chunks(total: int, size: float) -> list[slice]:
 
 @contextmanager
 def progress(label: str, total: int | None, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar on standard error, if that is a terminal."""
+    """Yield a function that advances a bar on standard error, if that is a terminal.
+
+    With a total, it shows the time left. Work that outruns its total is taken to need one step more.
+    """
     if not (show and sys.stderr.isatty()):
         yield lambda steps: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, speed_estimate_period=3600
+    ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda steps: bar.advance(task, steps)
+        bar.advance(task, 0)  # so that the first step already gives a speed
+
+        def advance(steps: int) -> None:
+            if total is not None and bar.tasks[0].completed + steps > total:
+                bar.update(task, total=bar.tasks[0].completed + steps + 1)
+            bar.advance(task, steps)
+
+        yield advance

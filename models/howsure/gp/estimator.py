@@ -298,9 +298,8 @@ class GaussianProcess(RegressorMixin, Fit):
 
     def _predictor(self, most: int | None = None) -> Predictor:
         self._require_fit()
-        return Predictor(
-            self.spec_, as_theta(self.draws_.subset(most or prediction_draws(self.spec_))), self.settings_.cores
-        )
+        theta = as_theta(self.draws_.subset(most or prediction_draws(self.spec_)))
+        return Predictor(self.spec_, theta, self.settings_.cores, self.settings_.progressbar)
 
     @property
     def _answering(self) -> Predictor:
@@ -630,7 +629,8 @@ class GaussianProcess(RegressorMixin, Fit):
         >>> fit.suggest(1, {"x": [2, 2.1, 9]})["x"].item()
         9.0
         """
-        predictor, rng = self._predictor(suggest.DRAWS), self.settings_.rng(Stream.SUGGESTIONS)
+        self._require_fit()
+        predictor, rng = self._predictor(suggest.draws_for(self.spec_)), self.settings_.rng(Stream.SUGGESTIONS)
         check_limit("points to suggest", as_count(n, "n"))
         require_choice("aim", aim, ("curve", *SIGNS))
         search = Search(self._answering, SIGNS[aim], rng) if aim in SIGNS else None

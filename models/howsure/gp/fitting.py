@@ -87,7 +87,7 @@ def _with_fixed_form(approximation: str, exact_rows: int, settings: Settings, sp
     if approximation == "exact" or (approximation == "auto" and (spec.is_recursive or rows <= _CHEAP_ROWS)):
         return _from_any_start(spec, settings, hint)
     if hint is not None and hint.is_thorough:
-        if hint.spec.approximation is not None and (is_worth_a_look or not is_optional):
+        if hint.spec.approximation is not None and (is_worth_a_look or settings.is_point or not is_optional):
             return sizing.again(spec, settings, hint)
         if is_optional:
             return _exactly(spec, settings, hint)
@@ -100,29 +100,30 @@ def _with_fixed_form(approximation: str, exact_rows: int, settings: Settings, sp
     return found or _exactly(spec, settings, known.hint(sizing.CARRIED_MODES))
 
 
+def _checked(approximation: str, exact_rows: int, settings: Settings, summit: Summit) -> Summit:
+    """Measure a solver that was taken over from another fit, and replace it if it falls short."""
+    if summit.spec.approximation is None or summit.spec.accuracy is not None:
+        return summit
+    if sizing.is_good(summit := sizing.measured(summit, settings)) or sizing.is_largest(summit.spec):
+        return summit
+    plain = replace(summit.spec, approximation=None, accuracy=None)
+    if approximation == "auto" and len(plain.rows) <= exact_rows:
+        return _exactly(plain, settings, summit.hint())
+    return sizing.measured(sizing.approximate(plain, settings, approximation, summit), settings)
+
+
 def find_summit(spec: Spec, approximation: str, settings: Settings, hint: Hint | None = None) -> Summit:
     """`hint` is from the same model on these rows, or on others of the same table."""
     if approximation == "hsgp" and not HilbertBasis.serves(spec.covariance):
         raise InputError("hsgp serves sums of RBF and Matérn kernels on 1 to 3 numeric inputs. Use inducing.")
+    method = "sample" if spec.observation.varies else settings.method if spec.space.size else "fixed"
+    solve, check = (partial(step, approximation, EXACT_ROWS[method], settings) for step in (_with_fixed_form, _checked))
     with one_blas_thread():
         if not spec.observation.varies:
-            exact_rows = EXACT_ROWS[settings.method if spec.space.size else "fixed"]
-            summit = _with_fixed_form(approximation, exact_rows, settings, spec, hint)
-        elif is_frozen(spec, approximation, settings, hint):
-            solve = partial(_with_fixed_form, approximation, exact_rows := EXACT_ROWS["sample"], settings)
-            summit = freezing.freeze(spec, settings, solve, hint)
-        else:
-            return _from_any_start(spec, settings, hint)
-        if summit.spec.approximation is None or summit.spec.accuracy is not None:
-            return summit
-        if sizing.is_good(found := sizing.measured(summit, settings)) or sizing.is_largest(found.spec):
-            return found
-        plain = replace(summit.spec, approximation=None)
-        if approximation == "auto" and len(spec.rows) <= exact_rows:
-            found = _exactly(plain, settings, summit.hint())
-        else:
-            found = sizing.measured(sizing.approximate(plain, settings, approximation, summit), settings)
-        return replace(found, draw_noise=summit.draw_noise)
+            return check(solve(spec, hint))
+        if is_frozen(spec, approximation, settings, hint):
+            return freezing.freeze(spec, settings, solve, check, hint)
+        return _from_any_start(spec, settings, hint)
 
 
 def _pymc_sampler(spec: Spec, threads: int | None) -> "ModelSampler":

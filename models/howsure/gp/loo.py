@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 MOST_ROWS = 2000  # of a table that is too large for the exact solver
 
 
-def _affordable_draws(rows: int, solver_size: int, has_sites: bool) -> int:
+def _affordable_draws(spec: Spec, rows: int) -> int:
     """Each costs a factorisation and an inverse. Few rows need many draws, since one row then moves the posterior."""
-    if has_sites:  # several factorisations, and a quadrature for each row
-        return 1000 if rows <= 100 else 400
+    if spec.is_tiled:
+        return 12
     if rows <= 150:
-        return 4000
-    if max(solver_size, rows / 2) <= 600:
+        return 4000 if not spec.observation.has_sites else 1000 if rows <= 100 else 400
+    if max(spec.solver.size, rows / 4) <= 250 and not spec.observation.has_sites:
         return 1000
-    return 400 if solver_size <= 1100 else 200
+    return 400 if spec.solver.size <= 700 else 200
 
 
 def held_out(predictor: Predictor, at: np.ndarray) -> Mixture:
@@ -54,10 +54,7 @@ class Conditionals:
     def of(cls, spec: Spec, draws: Draws, cores: int | None) -> "Conditionals":
         most_rows = len(spec.rows) if spec.approximation is None and not spec.is_recursive else MOST_ROWS
         at = some_positions(len(spec.rows), most_rows, Stream.SCORED_ROWS.same_for_all())
-        most, rows = (
-            _affordable_draws(len(at), spec.solver.size, spec.observation.has_sites and spec.solver.size <= 1100),
-            spec.rows[at],
-        )
+        most, rows = _affordable_draws(spec, len(at)), spec.rows[at]
         predictor = Predictor(spec, as_theta(draws.subset(most)), cores)
         return cls(draws, most, spec.positions[at], rows.X, rows.y, held_out(predictor, at))
 

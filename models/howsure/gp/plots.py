@@ -101,8 +101,15 @@ def draw_bands(axis: Any, fit: "GaussianProcess", x: pd.Series, table: pd.DataFr
     _name_axis(axis, x)
 
 
-def _along(axis: Any, fit: "GaussianProcess", line: pd.DataFrame, name: str, beside: "GaussianProcess | None") -> None:
-    draw_bands(axis, fit, line[name], fit.predict_table(line))
+def _along(
+    axis: Any,
+    fit: "GaussianProcess",
+    line: pd.DataFrame,
+    name: str,
+    table: pd.DataFrame,
+    beside: "GaussianProcess | None",
+) -> None:
+    draw_bands(axis, fit, line[name], table)
     if beside is not None and line[name].dtype.kind in "fiM":
         other, method = beside.predict_table(line), beside.settings_.label
         axis.plot(line[name], other["mean"], "--", color=COLOURS[method], lw=1.3, label=method)
@@ -124,7 +131,7 @@ def curve(fit: "GaussianProcess", beside: "GaussianProcess | None" = None, X: An
     figure, (axis,) = new_figure(height=3.8)
     data, y = _data(fit)
     line = _line(fit, names[0], 500 if len(y) > 200 else 250, 0.1) if X is None else fit._align(X, names)
-    _along(axis, fit, line, names[0], beside)
+    _along(axis, fit, line, names[0], fit.predict_table(line), beside)
     if line[names[0]].dtype.kind in "fiM":
         for drawn in fit.sample_y(line, draws).T if draws else ():
             axis.plot(
@@ -164,8 +171,10 @@ def slices(
     """The curve along each input, with the others at their median or commonest level. By default the top nine."""
     names = [column_name(name, fit.spec_.inputs.names) for name in names or by_effect(fit)[:9]]
     figure, axes = new_figure(len(names), 2 if len(names) == 4 else 3, 2.2, sharey=True)
+    lines = {name: _line(fit, name, 60) for name in names}
+    tables = fit.predict_table(pd.concat(lines))  # together, they share each draw's factorisation
     for axis, name in zip(axes, names):
-        _along(axis, fit, _line(fit, name, 60), name, beside)
+        _along(axis, fit, lines[name], name, tables.loc[name], beside)
     figure.supylabel(label(fit.table_.target), fontsize=10)
     return finish(figure)
 

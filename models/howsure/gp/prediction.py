@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from howsure.core.limits import check_limit
-from howsure.core.parallel import BATCH_CELLS, chunks, thread_map
+from howsure.core.parallel import BATCH_CELLS, chunks, progress, thread_map
 from howsure.gp.gaps import DONORS
 from howsure.gp.mixtures import Mixture, Normals
 from howsure.gp.rows import Rows
@@ -27,6 +27,8 @@ type Joint = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def prediction_draws(spec: Spec) -> int:
     """How many draws a prediction mixes. More rows make a draw dearer and the draws more alike."""
+    if spec.is_tiled:
+        return 8
     if spec.solver.size > 1000 and (spec.approximation is not None or spec.is_recursive):
         return 24
     if spec.observation.has_sites:  # each takes a quadrature for every new row
@@ -41,6 +43,7 @@ class Predictor:
     spec: Spec
     theta: Theta
     cores: int | None
+    progressbar: bool = False
 
     def over_draws(self, compute: Moments, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Run a solver's function once for each distinct draw, in batches."""
@@ -92,7 +95,11 @@ class Predictor:
 
     def _chunks(self, rows: Rows) -> Iterator[np.ndarray]:
         usable = self.spec.usable(rows)
-        return (usable[part] for part in chunks(len(usable), self._chunk_rows) if len(usable))
+        parts = chunks(len(usable), self._chunk_rows) if len(usable) else []
+        with progress("Predicting", len(parts), self.progressbar and len(parts) > 2) as advance:
+            for part in parts:
+                yield usable[part]
+                advance(1)
 
     def predictive(self, rows: Rows) -> Mixture:
         """NaN for a row that gets no prediction."""

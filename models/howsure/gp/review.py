@@ -14,7 +14,9 @@ from howsure.core.wording import number, shortened
 from howsure.gp.checks import CHECKS
 from howsure.gp.checks.predictions import opening
 from howsure.gp.formulas import formulas
+from howsure.gp.hints import HINTED_ROWS
 from howsure.gp.plots import by_effect
+from howsure.gp.prediction import prediction_draws
 from howsure.gp.series.backtest import Backtest, horizon
 from howsure.gp.series.future import axis_of
 from howsure.review import BAYES, EXPLAINED, POINTS, Cases, Review
@@ -22,6 +24,9 @@ from howsure.tables import frames
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
+
+
+_FOLD_MIX = 64  # draws in a prediction that is only scored
 
 
 class RegressionReview(Review["GaussianProcess"]):
@@ -107,7 +112,7 @@ class RegressionReview(Review["GaussianProcess"]):
 
     @property
     def affordable_draws(self) -> int:
-        return 1000 if self.fit.spec_.solver.size < 600 else 400
+        return 1000 if (size := self.fit.spec_.solver.size) < 250 else 400 if size < 800 else 200
 
     @property
     def has_stated_priors(self) -> bool:
@@ -128,6 +133,13 @@ class RegressionReview(Review["GaussianProcess"]):
 
     def refit(self, cases: Cases, **changes: Any) -> "GaussianProcess":
         return self.fit._refit(cases.X, cases.y, changes, is_near=True)
+
+    def fold_draws(self, rows: int) -> int:
+        return 200 if rows > HINTED_ROWS else super().fold_draws(rows)
+
+    def fold_predictive(self, X: pd.DataFrame) -> Predictive:
+        most = min(_FOLD_MIX, prediction_draws(self.fit.spec_)) if len(self.fit.spec_.rows) > HINTED_ROWS else None
+        return self.fit._predictor(most).predictive(self.fit._rows(X)[1])
 
     def outcomes(self, y: pd.Series) -> np.ndarray:
         return frames.as_numbers(y)

@@ -23,7 +23,6 @@ from howsure.inference.space import Space, Theta, as_theta, count_of, pick
 from howsure.inference.target import Target
 
 _SITE_ROUGHNESS = 0.003  # nats, by which the sites' density and its gradient may disagree
-_FROZEN_REACH = 0.5  # far away, a rough curve could run through the distant targets of the weak sites
 _SCOUTED_ROWS = 3000
 _DRAWS_A_PARAMETER = 10  # for a covariance
 
@@ -62,8 +61,6 @@ def target_of(spec: Spec, settings: Settings, solver: Solver) -> Target:
     mean, solver.cores = spec.mean_parameters, settings.cores
     likelihood = Collapsed(solver, mean, settings.method) if Collapsed.applies(mean) else Marginal(solver)
     target = Target.for_settings(searched_space(spec), likelihood, settings)
-    if isinstance(spec.sites, Frozen) and spec.observation.has_sites:
-        target.reach = _FROZEN_REACH
     if spec.is_recursive:  # a gradient takes two passes for each parameter, and so many rows leave one hill
         return replace(target, affords_gradients=len(solver.X) <= _SCOUTED_ROWS)
     return replace(target, roughness=_SITE_ROUGHNESS) if isinstance(solver, SiteSolver) else target

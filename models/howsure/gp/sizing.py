@@ -1,6 +1,6 @@
 """Choose a large table's solver from the fitted length scales, and enlarge it until it agrees with the exact GP."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from howsure.core.streams import Stream
 from howsure.gp.hints import Hint
 from howsure.gp.search import Summit, search
 from howsure.gp.solvers import tiles
-from howsure.gp.solvers.accuracy import Accuracy, errors
+from howsure.gp.solvers.accuracy import CHECK_NEW_ROWS, CHECK_ROWS, Accuracy, errors
 from howsure.gp.solvers.bases import HilbertBasis, InducingBasis, rank_needed
 from howsure.gp.solvers.exact import Solver
 from howsure.gp.solvers.low_rank import Compression
@@ -44,13 +44,10 @@ def compresses(full: Solver, theta: Theta) -> bool:
     return rank_needed(full.covariance, full.X, theta, _tolerance(full, theta) / 100, most) < most
 
 
-def _rank(known: Summit, loss: float) -> int:
-    """The inducing points that keep the loss below this share of the noise. A large rank is only roughly known."""
-    full, most = known.spec.exact, RANKS[0]
-    tolerance = loss * float(full.noise(known.best)[0])
-    while (rank := rank_needed(full.covariance, full.X, known.best, tolerance, most)) >= most and most < RANKS[-1]:
-        most *= 2
-    return rank
+def _rank(known: Summit, loss: float, most: int) -> int:
+    """The inducing points that keep the loss below this share of the noise, if they are fewer than `most`."""
+    full = known.spec.exact
+    return rank_needed(full.covariance, full.X, known.best, loss * float(full.noise(known.best)[0]), most)
 
 
 def pilot(spec: Spec, settings: Settings, hint: Hint | None) -> Summit:
@@ -74,10 +71,17 @@ def _solved(spec: Spec, settings: Settings, approximation: Compression | tiles.T
 
 def again(spec: Spec, settings: Settings, hint: Hint) -> Summit:
     """With the solver of a fit to another form of the same rows. Its accuracy is left to be `measured`."""
-    assert hint.spec.approximation is not None
-    return _solved(
-        spec, settings, hint.spec.approximation.again(spec.exact, pick(hint.theta, [0]), settings.cores), hint
-    )
+    found = hint.spec.approximation
+    assert found is not None
+    if isinstance(found, Compression) or not np.array_equal(spec.rows.y, hint.spec.rows.y):
+        found = found.again(spec.exact, pick(hint.theta, [0]), settings.cores)
+    return _solved(spec, settings, found, hint)
+
+
+def _as_a_patch(order: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """Tiles of a thin sample would reach further than the real ones. So take a dense patch, its middle first."""
+    ranks = np.argsort(np.argsort(np.sum((Z[order] - Z[order[0]]) ** 2, axis=1)))
+    return order[np.argsort(np.digitize(ranks, [CHECK_ROWS // 3, CHECK_ROWS + CHECK_NEW_ROWS]), kind="stable")]
 
 
 def measured(summit: Summit, settings: Settings, enlargements: int = 0, settled: bool = True) -> Summit:
@@ -88,7 +92,10 @@ def measured(summit: Summit, settings: Settings, enlargements: int = 0, settled:
     def like(exact: Solver) -> Solver:
         return approximation.again(exact, theta, settings.cores).solver(exact)
 
-    found = errors(spec.exact, spec.solver, like, theta, settings.rng(Stream.SIZING, 0))
+    order = settings.rng(Stream.SIZING, 0).permutation(len(spec.rows))
+    if isinstance(approximation, tiles.Tiles):
+        order = _as_a_patch(order, spec.rows.X * approximation.weights)
+    found = errors(spec.exact, spec.solver, like, theta, order)
     return replace(summit, spec=replace(spec, accuracy=Accuracy(*found, enlargements, settled)))
 
 
@@ -132,32 +139,40 @@ def _tiled(spec: Spec, settings: Settings, known: Summit) -> Summit | None:
     return known
 
 
-def _enlarged(spec: Spec, settings: Settings, kind: str, known: Summit, rounds: Sequence[int]) -> Summit:
-    for enlargements in rounds:
-        if is_good(known := _with_basis(spec, settings, kind, known, enlargements, RANKS[enlargements])):
-            break
-    return known
-
-
 def approximate(spec: Spec, settings: Settings, kind: str, known: Summit) -> Summit:
+    with progress("Sizing the approximation", len(RANKS), settings.progressbar) as advance:
+
+        def enlarged(known: Summit, rounds: Sequence[int]) -> Summit:
+            for enlargements in rounds:
+                known = _with_basis(spec, settings, kind, known, enlargements, RANKS[enlargements])
+                advance(1)
+                if is_good(known):
+                    break
+            return known
+
+        if kind != "auto" or len(spec.rows) > tiles.MOST_ROWS:
+            return enlarged(known, range(len(RANKS)))
+        return _tiles_or_basis(spec, settings, known, enlarged)
+
+
+def _tiles_or_basis(
+    spec: Spec, settings: Settings, known: Summit, enlarged: Callable[[Summit, Sequence[int]], Summit]
+) -> Summit:
     """A basis that is too small hides the detail that it lacks, so tiles show how large one must be."""
     rows, rounds = len(spec.rows), range(len(RANKS))
-    with progress("Sizing the approximation", None, settings.progressbar):
-        if kind != "auto" or rows > tiles.MOST_ROWS:
-            return _enlarged(spec, settings, kind, known, rounds)
-        if (rows > _CHEAPLY_TILED_ROWS or HilbertBasis.serves(spec.covariance)) and _rank(known, _SMALL_LOSS) < RANKS[
-            0
-        ]:
-            if is_good(known := _enlarged(spec, settings, kind, known, rounds[:1])):
-                return known
-            rounds = rounds[1:] or rounds
-        if (tiled := _tiled(spec, settings, known)) is None:
-            return _enlarged(spec, settings, kind, known, rounds)
-        rank = _rank(tiled, _SMALL_LOSS)
-        is_quicker = rank >= min(RANKS[-1], tiles.equal_rank(rows))
-        if is_quicker and (is_good(tiled := measured(tiled, settings)) or _rank(tiled, _LARGE_LOSS) >= RANKS[-1]):
+    is_promising = rows > _CHEAPLY_TILED_ROWS or HilbertBasis.serves(spec.covariance)
+    if is_promising and _rank(known, _SMALL_LOSS, RANKS[0]) < RANKS[0]:
+        if is_good(known := enlarged(known, rounds[:1])):
+            return known
+        rounds = rounds[1:] or rounds
+    if (tiled := _tiled(spec, settings, known)) is None:
+        return enlarged(known, rounds)
+    rank = _rank(tiled, _SMALL_LOSS, most := min(RANKS[-1], tiles.equal_rank(rows)))
+    if rank >= most:
+        tiled = measured(tiled, settings)
+        if is_good(tiled) or _rank(tiled, _LARGE_LOSS, RANKS[-1]) >= RANKS[-1]:
             return tiled
-        found = _enlarged(spec, settings, kind, tiled, [j for j in rounds if RANKS[j] > rank] or rounds[-1:])
+    found = enlarged(tiled, [j for j in rounds if RANKS[j] > rank] or rounds[-1:])
     return found if is_good(found) else max(found, tiled, key=lambda each: each.modes[0].value)
 
 
@@ -173,7 +188,7 @@ def _anchors(target: Target, mode: Mode) -> Theta:
         root = np.asarray(laplace(target, mode).root)
         shaping = [j for j, name in enumerate(target.space.names) if "lengthscale" in name or "period" in name]
         steps = root[shaping] @ root.T / np.linalg.norm(root[shaping], axis=1, keepdims=True)
-        if len(steps) > 6:  # with many inputs, move them all at once
+        if len(steps) > 3:  # with many inputs, move them all at once
             steps = np.where(np.isin(np.arange(len(root)), shaping), np.linalg.norm(root, axis=1), 0)[None]
         steps = (
             2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))

@@ -25,6 +25,7 @@ from howsure.gp.solvers.tiles import Tiles
 from howsure.gp.solvers.timeline import Split
 from howsure.inference.space import Parameter, Space, Theta, count_of, pick
 
+_MANY_ROWS = 1600
 MEANS = ("zero", "constant", "linear")
 
 
@@ -67,6 +68,15 @@ class Spec:
     def is_recursive(self) -> bool:
         """Whether the exact solver's work grows only linearly with the rows."""
         return not isinstance(self.sites, Sites) and Split.of(self.covariance) is not None
+
+    @property
+    def is_tiled(self) -> bool:
+        """Then each draw costs hundreds of factorisations, and so many rows make the draws all but equal."""
+        return (
+            isinstance(tiles := self.approximation, Tiles)
+            and tiles.blocks.given.size > 0
+            and len(self.rows) > _MANY_ROWS
+        )
 
     @cached_property
     def covariance(self) -> Covariance:

@@ -7,11 +7,16 @@ from howsure.gp.inputs import Input
 from howsure.gp.prediction import Predictor
 from howsure.gp.rows import Rows
 from howsure.gp.spec import Spec
+from howsure.gp.surface import parameter_draws
 from howsure.inference.space import count_of, pick
 
-DRAWS = 40  # each holds a covariance matrix of the shortlist
 _CHUNK_ROWS = 20_000
 _SHORTLIST, _REFERENCE = 512, 256  # points to choose from, and points over which the variance is measured
+
+
+def draws_for(spec: Spec) -> int:
+    """Each holds a covariance matrix of the shortlist."""
+    return min(40, parameter_draws(spec))
 
 
 def on_its_grid(item: Input, values: np.ndarray, training: np.ndarray) -> np.ndarray:

@@ -21,7 +21,9 @@ _HELD_ROWS = 5000
 
 def parameter_draws(spec: Spec) -> int:
     """Few rows leave the parameters in much doubt, and make a draw cheap."""
-    return 200 if len(spec.rows) <= 60 else 40 if spec.solver.size <= 1000 else 16
+    if spec.is_tiled:
+        return 4
+    return 200 if len(spec.rows) <= 60 else 40 if spec.solver.size <= 600 else 16
 
 
 def on_shared_curve(spec: Spec, X: np.ndarray) -> np.ndarray:

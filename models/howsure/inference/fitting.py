@@ -30,7 +30,10 @@ _NEAR_R_HAT, _NEAR_ESS = 1.016, 250
 _SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
 _FEW_PARAMETERS, _MANY_PARAMETERS, _COSTLY_CELLS = 8, 14, 62_500
 _CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
-_POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
+_POLISHED_CELLS, _QUICKLY_POLISHED_CELLS = (
+    250_000,
+    22_500,
+)  # beyond this, an optimum's last digits cost seconds and change no prediction
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
 
@@ -138,7 +141,8 @@ def _is_near_miss(found: Convergence) -> bool:
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
     best = modes[0]
-    if target.likelihood.cells < _POLISHED_CELLS and not target.roughness:
+    most = _POLISHED_CELLS if settings.may_extend else _QUICKLY_POLISHED_CELLS
+    if target.likelihood.cells < most and not target.roughness:
         best = climb(target.gradient, best.point, search_bound(target), tight=True)
     draws = package(settings.method, target.space.constrain(best.point[None]), 1)
     draws.stats = {"lp": np.array([[best.value]])}

@@ -20,7 +20,7 @@ from howsure.inference.modes import Mode, find_modes, with_mass
 from howsure.inference.target import Target
 from howsure.inference.training import Trainer
 
-_LEAST_LESSONS, _MOST_LESSONS, _FURTHER_LESSONS = 3, 8, 2
+_LEAST_LESSONS, _USUAL_LESSONS, _MOST_LESSONS, _FURTHER_LESSONS = 3, 4, 8, 2
 _READY = 1.2  # nats: a lesson's error, below which the surrogate is put to use
 _SLOW, _HOPELESS = 0.5, 0.15  # shares of moves that are accepted
 _MOVES, _CELLS_A_MOVE = (3, 12), 10_000  # the dearer an exact density, the more moves before it
@@ -41,7 +41,7 @@ def checked_draws(count: int) -> np.ndarray:
 
 
 def _teach(trainer: Trainer, least: int, most: int, settings: Settings) -> None:
-    with progress("Learning the posterior's shape", most, settings.progressbar) as advance:
+    with progress("Learning the posterior's shape", min(most, _USUAL_LESSONS), settings.progressbar) as advance:
         for done in range(1, most + 1):
             error = trainer.lesson()
             advance(1)
@@ -140,7 +140,7 @@ def sample(target: Target, modes: list[Mode], settings: Settings, finish: Finish
     is_dear, notes = target.likelihood.cells > _DEAR_CELLS, list[str]()
     problem = "its surrogate could not follow the posterior"
     with np.errstate(all="ignore"):
-        trainer = _trained(target, modes, settings, 1 if is_dear else _LEAST_LESSONS)
+        trainer = _trained(target, modes, settings, _LEAST_LESSONS if settings.may_extend and not is_dear else 1)
         if is_dear and (found := _unchecked(trainer, settings, finish)):
             return found, ""
         for thin in _THINNING:

@@ -12,7 +12,7 @@ from howsure.inference.target import Target
 
 REACH = 16.0  # the search stays within this factor of e of each prior's centre
 _LEAST_CURVATURE = 0.4  # the prior's is 1
-_SLACK, _POINT_SLACK = 0.004, 1e-5  # nats that a climb from nearby may leave
+_SLACK = 0.001  # nats that a climb from nearby may leave
 _MOST_STEPS, _MOST_TRIES, _LONGEST_STEP = 200, 6, 1.5  # the last is in prior sds
 _HEAVY = 4.0  # a mode within this many nats of the heaviest holds at least 2% as much mass
 _NEGLIGIBLE = 15.0  # a mode this many nats below the best holds no mass worth drawing
@@ -41,14 +41,12 @@ def climb(
     bound: np.ndarray,
     tight: bool = False,
     roughness: float = 0.0,
-    reach: float = np.inf,
 ) -> Mode:
     """L-BFGS uphill within ±bound, to about 0.001 nats or, if `tight`, as far as rounding allows."""
     from scipy.optimize import minimize
 
     point = np.clip(start, -bound, bound)
     value, slope = gradient(point)
-    box = np.c_[np.maximum(-bound, point - reach), np.minimum(bound, point + reach)]
     for _ in range(4):
         if not np.isfinite(value):
             break
@@ -66,10 +64,10 @@ def climb(
         options["ftol"] = 1e-15 if tight else shrink * 1e-5
         if roughness:
             options |= {"ftol": shrink * roughness, "gtol": shrink * roughness**0.5, "maxls": 5}
-        result = minimize(loss, point, jac=True, method="L-BFGS-B", bounds=box, options=options)
+        result = minimize(loss, point, jac=True, method="L-BFGS-B", bounds=np.c_[-bound, bound], options=options)
         point, value, slope = result.x, base - result.fun / shrink, -result.jac / shrink
         if value - base < 1e-3 + 10 * roughness or not (
-            failed or np.abs(slope[(box[:, 0] < point) & (point < box[:, 1])]).max(initial=0) > 1
+            failed or np.abs(slope[np.abs(point) < bound]).max(initial=0) > 1
         ):
             break
     return Mode(point, value, np.abs(point) >= bound * (1 - 1e-6))
@@ -105,13 +103,13 @@ def _approach(target: Target, point: np.ndarray, precision: np.ndarray) -> Mode:
     value, slope = target.gradient(point)
     if not np.isfinite(value):
         return Mode(point, value, np.zeros(len(point), dtype=bool))
-    root, slack = _root(target, point, slope, precision), _POINT_SLACK if target.is_for_a_point else _SLACK
-    start, precision = point, np.linalg.inv(root @ root.T)
+    root = _root(target, point, slope, precision)
+    precision = np.linalg.inv(root @ root.T)
     for _ in range(_MOST_STEPS):
         step = np.linalg.solve(precision, slope)
-        if slope @ step / 2 < slack + 3 * target.roughness or np.abs(point - start).max() >= target.reach:
+        if slope @ step / 2 < _SLACK + 3 * target.roughness:
             break
-        step /= max(1, np.abs(step).max() / min(_LONGEST_STEP, target.reach / 2))
+        step /= max(1, np.abs(step).max() / _LONGEST_STEP)
         for _ in range(_MOST_TRIES):
             height, uphill = target.gradient(point + step)
             if height > value:
@@ -129,9 +127,12 @@ def _approach(target: Target, point: np.ndarray, precision: np.ndarray) -> Mode:
 
 def ascend(target: Target, start: np.ndarray, precision: np.ndarray | None) -> Mode:
     """`precision` is that of a like posterior nearby, with NaN for the parameters which that one lacks."""
-    if precision is not None and target.prior:
-        return _approach(target, start, precision)
-    return climb(target.gradient, start, search_bound(target), roughness=target.roughness, reach=target.reach)
+    bound = search_bound(target)
+    if precision is not None:
+        if (np.abs((mode := _approach(target, start, precision)).point) < bound).all():
+            return mode
+        start = mode.point
+    return climb(target.gradient, start, bound, roughness=target.roughness)
 
 
 def find_modes(target: Target, starts: np.ndarray, precision: np.ndarray | None = None) -> list[Mode]:

@@ -82,7 +82,7 @@ class Surrogate:
         found = cls(centre, root, 1.3 * along, np.tile(1.3 * _KNOTS, 2 * size), np.empty(0), np.empty(0))
         found = found._with(0.5 * pairs, rng.normal(0, 1, count))._fitted(z, values, by_z, trust)
         misses = (slopes - found(u)[1]) @ root
-        chances = trust * np.linalg.norm(misses, axis=1)
+        chances = trust * np.linalg.norm(misses, axis=1) + 1e-300
         at = rng.choice(len(z), count, p=chances / chances.sum())
         directions = 0.4 * _unit(_unit(misses[at]) + _unit(z[at]) * rng.normal(0, 0.3, (count, 1)))
         shifts = rng.normal(0, 0.7, count) - np.sum(directions * z[at], axis=1) * rng.random(count)

@@ -32,15 +32,14 @@ class Target:
     cores: int | None = None
     prior: bool = True
     jacobian: bool = True
-    is_for_a_point: bool = False
     roughness: float = 0.0  # nats by which the gradient may misjudge the density, so that a finer climb is wasted
-    reach: float = np.inf  # prior sds from a climb's start, beyond which the density is not to be trusted
+    tilt: np.ndarray | float = 0.0  # a slope that an approximate likelihood lacks
     affords_gradients: bool = True  # by the hundred, as scouts and surrogates take them
 
     @classmethod
     def for_settings(cls, space: Space, likelihood: Likelihood, settings: Settings) -> "Target":
         jacobian = settings.jacobian or not settings.is_point
-        return cls(space, likelihood, settings.cores, settings.method != "mle", jacobian, settings.is_point)
+        return cls(space, likelihood, settings.cores, settings.method != "mle", jacobian)
 
     @property
     def threads(self) -> int | None:
@@ -61,7 +60,7 @@ class Target:
         values = np.concatenate(
             thread_map(batch, batches, self.cores if self.likelihood.cells > _THREADED_BATCH_CELLS else 1)
         )
-        return np.where(np.isfinite(values), values, -np.inf)
+        return np.where(np.isfinite(values), values + np.sum(self.tilt * u, axis=1), -np.inf)
 
     def gradient(self, u: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):
@@ -71,5 +70,5 @@ class Target:
                 value += self._log_prior(density, jacobian).sum()
                 by_z = self.space.join(by_name) * slope[0] + self._log_prior(d_density, d_jacobian)[0]
                 if np.isfinite(value + by_z.sum()):
-                    return float(value), by_z * self.space.scale
+                    return float(value + np.sum(self.tilt * u)), by_z * self.space.scale + self.tilt
         return -np.inf, np.zeros_like(u)

@@ -16,6 +16,7 @@ _BATCH = 24, 44  # points a lesson: the least, and the most
 _ROAMED, _MOST_MOVES, _TUNING_MOVES = 336, 20, 2  # points on offer from each power of the surrogate
 _POWER = 0.72  # below 1, so that walkers also roam where the surrogate may be too low
 _FADE = 0.15  # for each nat below the usual density, a point's doubt counts this much less
+_CLIFF = 1e12  # a steeper slope would overflow the regression
 _FAR = 2.5, 4.5  # sds
 _SHORT, _SHORT_SHARE = 0.2, 0.08  # some moves are short, and get out of places where the surrogate is too low
 
@@ -27,13 +28,14 @@ class Trainer:
         self.batch = int(np.clip(8 + 3 * len(self.root), *_BATCH))
         self.known: list[tuple[np.ndarray, ...]] = []
         self.visited: list[np.ndarray] = []
-        self.learn(np.array([near_a_mode(modes, self.rng) for _ in range(self.batch)]))
+        self.learn(np.array([self.centre, *(near_a_mode(modes, self.rng) for _ in range(self.batch - 1))]))
         self.surrogate = self._fitted()
         self.walkers = Walkers(self.surrogate, self.centre, self.root, settings)
 
     def learn(self, u: np.ndarray) -> np.ndarray:
         values, slopes = map(np.array, zip(*thread_map(self.target.gradient, u, self.target.threads)))
-        self.known.append(tuple(each[np.isfinite(values)] for each in (u, values, slopes)))
+        is_usable = np.isfinite(values) & (np.abs(slopes).max(axis=1) < _CLIFF)
+        self.known.append(tuple(each[is_usable] for each in (u, values, slopes)))
         return values
 
     def highest(self) -> tuple[np.ndarray, float]:

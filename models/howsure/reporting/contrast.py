@@ -195,7 +195,7 @@ def _fold(fit: Fit, methods: dict[str, str], cases: Cases, kept: np.ndarray, hel
         refits = {BAYES: bayes} | {name: bayes.with_method(methods[name]) for name in POINTS}
     results = {}
     for name, refit in refits.items():
-        predictive = refit.predictive(test.X)
+        predictive = refit._review.fold_predictive(test.X)
         terms = predictive.log_density(review.outcomes(test.y))
         results[name] = _HeldOut(terms, review.digest(predictive), _failure(refit))
     return results

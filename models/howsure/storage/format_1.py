@@ -73,7 +73,7 @@ def _solver(record: Record, found: Plain | None, accuracy: Plain) -> Plain:
     if found is None:
         return {"kind": "exact"}
     plain: Plain = {"accuracy": _renamed(accuracy, "rows", "mean_error", "sd_error", "enlargements", "settled")}
-    plain["accuracy"]["curve_error"] = None
+    plain["accuracy"] |= {"curve_error": None, "log_density_error_per_row": None}
     if found["class"] == "Blocks":
         record.put("solver/", _renamed(found, "lows", "highs", weights="column_weights"))
         record.put("solver/", _independent_blocks(record.arrays["inputs"], found["lows"], found["highs"]))

@@ -45,6 +45,7 @@ _ACCURACY = Words(
     mean_error="mean_error",
     sd_error="sd_error",
     curve_error="curve_error",
+    density_error="log_density_error_per_row",
     enlargements="enlargements",
     settled="settled",
 )

@@ -11,7 +11,7 @@ from howsure.core.limits import LIMITS
 from howsure.core.wording import count, either, shortened
 from howsure.gp import plots
 from howsure.gp.prediction import prediction_draws
-from howsure.gp.solvers.accuracy import CURVE_TOLERANCE, MEAN_TOLERANCE
+from howsure.gp.solvers.accuracy import CURVE_TOLERANCE, DENSITY_TOLERANCE, MEAN_TOLERANCE
 from howsure.inference.surprises import level_surprises
 
 if TYPE_CHECKING:
@@ -92,6 +92,8 @@ def approximation(fit: "GaussianProcess") -> Finding | None:
             f" The means' error is {accuracy.curve_error:.1%} of the curve's own sd (the tolerance is "
             f"{CURVE_TOLERANCE:.0%})."
         )
+    if accuracy.density_error is not None:
+        text += f" Its likelihood loses {accuracy.density_error:.3f} nats a row (the tolerance is {DENSITY_TOLERANCE})."
     if not accuracy.settled:
         text += " The length scales were still shrinking at the largest basis, so detail is lost."
     exact = "use --approximation exact" + ("" if fit.settings_.is_point else " (with --method map if that is too slow)")

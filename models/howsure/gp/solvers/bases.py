@@ -1,5 +1,6 @@
 """Fixed sets of features that span the GP's likely curves: Hilbert-space sines, or kernels at inducing points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from howsure.core.arithmetic import some_positions
+from howsure.core.parallel import chunks, thread_map
 from howsure.core.streams import Stream
 from howsure.gp.covariance import Covariance, Factor
 from howsure.gp.kernels.stationary import Stationary
@@ -20,6 +22,7 @@ _LEAST_CANDIDATES, _CANDIDATES = (
 # An RBF's length scale that is too short for the basis escapes its penalty, so the basis reaches this much further
 # than the anchors. A Matérn's long spectral tail already takes it there.
 _BEYOND_ANCHORS = 1.6
+_KEPT_CELLS, _PIECE_ROWS = 16_000_000, 512  # of features
 
 
 def _log_spectrum(q: np.ndarray, nu: float, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -35,8 +38,33 @@ def _bandwidth(lost: float, nu: float, d: int) -> float:
     return float(np.sqrt(special.chdtri(d, lost) if np.isinf(nu) else d * special.fdtri(d, 2 * nu, 1 - lost)))
 
 
+class _Basis:
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    @cached_property
+    def _cache(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def features(self, covariance: Covariance, X: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def of_rows(
+        self, covariance: Covariance, X: np.ndarray, cores: int | None, may_keep: bool = True
+    ) -> Callable[[np.ndarray | slice], np.ndarray]:
+        """From positions to those rows' features. The longest X that fits is kept, for other forms of its rows."""
+        self.features(covariance, X[:1])  # fills the cache before threads share it
+        if may_keep and len(self._cache.get("rows", ())) < len(X) <= _KEPT_CELLS / self.size:
+            parts = thread_map(lambda rows: self.features(covariance, X[rows]), chunks(len(X), _PIECE_ROWS), cores)
+            self._cache.update(rows=X, features=np.vstack(parts))
+        if self._cache.get("rows") is X:
+            return self._cache["features"].__getitem__
+        return lambda rows: self.features(covariance, X[rows])
+
+
 @dataclass
-class HilbertBasis:
+class HilbertBasis(_Basis):
     """For each term of the kernel, products of sines that vanish on a box around the data (Solin and Särkkä)."""
 
     corners: list[np.ndarray]
@@ -111,7 +139,7 @@ class HilbertBasis:
 
 
 @dataclass
-class InducingBasis:
+class InducingBasis(_Basis):
     """Curves are interpolated from their values at some training rows.
 
     The interpolation uses the kernel averaged over the anchors, which span the posterior, and then stays fixed. The
@@ -148,10 +176,6 @@ class InducingBasis:
             weight = 1.0 if count == 1 else 0.9 if s == 0 else 0.1 / (count - 1)
             total += weight * covariance.matrix(pick(self.anchors, slice(s, s + 1)), X, self.points)[0]
         return total
-
-    @cached_property
-    def _cache(self) -> dict[str, np.ndarray]:
-        return {}
 
     def root(self, covariance: Covariance) -> np.ndarray:
         """U with UᵀU the points' averaged covariance."""

@@ -41,12 +41,12 @@ class Compression:
     ) -> "Compression":
         X, T, weights = full.X, full.targets, 1 / np.sqrt(1 + full.known / reference)
         pieces = chunks(len(X), max(_LEAST_PIECE_ROWS, _CACHED_CELLS / basis.size))
-        basis.features(full.covariance, X[:1])  # fills the basis's cache before the threads share it
+        features = basis.of_rows(full.covariance, X, cores)
 
         def gram(group: slice) -> np.ndarray:
             total = np.zeros((basis.size + len(T),) * 2)
             for rows in pieces[group]:
-                both = np.vstack([basis.features(full.covariance, X[rows]).T, T[:, rows]]) * weights[rows]
+                both = np.vstack([features(rows).T, T[:, rows]]) * weights[rows]
                 total += both @ both.T
             return total
 
@@ -60,7 +60,7 @@ class Compression:
         whitener = (directions[:, kept] / np.sqrt(strengths)).T
         projected = total[basis.size :, : basis.size] @ whitener.T
         fit = projected @ whitener
-        parts = thread_map(lambda rows: T[:, rows] - fit @ basis.features(full.covariance, X[rows]).T, pieces, cores)
+        parts = thread_map(lambda rows: T[:, rows] - fit @ features(rows).T, pieces, cores)
         residuals = np.hstack(parts)
         levels, level, counts = np.unique(full.known, return_inverse=True, return_counts=True)
         grams = np.array([[np.bincount(level, a * b) for a in residuals] for b in residuals]).T
@@ -86,6 +86,7 @@ class LowRankSolver(Solver):
     """
 
     mixer: np.ndarray  # B
+    _last_rows: tuple[np.ndarray, tuple[np.ndarray, ...]] = np.array([-1]), ()
 
     def __init__(self, full: Solver, data: Compression) -> None:
         super().__init__(full.problem, data.projected @ self.mixer.T)
@@ -112,12 +113,20 @@ class LowRankSolver(Solver):
         by_log_rho = self._rho(variance)[0] * np.vdot(W, self.noise_shape) + self.size / 2
         return float(by_log_rho * (inverse @ self._shares) + (squares * inverse - self.data.counts) @ inverse / 2)
 
+    def _of_rows(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What no draw changes of these rows' conditionals. It is kept for the rows that were last asked about."""
+        asked, found = self._last_rows
+        if not np.array_equal(asked, rows):
+            white = self.data.basis.of_rows(self.covariance, self.X, None, may_keep=False)(rows) @ self.data.whitener.T
+            relative = 1 + self.known[rows] / self.data.reference
+            residuals = self.full.targets[:, rows] - self.data.projected @ white.T
+            unexplained = np.maximum(1 - np.sum(white**2, axis=1) / relative, 0)
+            found = residuals, unexplained, white @ self.mixer.T / relative[:, None]
+            self._last_rows = rows, found
+        return found
+
     def conditionals(self, rows: np.ndarray) -> Moments:
-        white = self.data.basis.features(self.covariance, self.X[rows]) @ self.data.whitener.T
-        relative = 1 + self.known[rows] / self.data.reference
-        residuals = self.full.targets[:, rows] - self.data.projected @ white.T
-        unexplained = np.maximum(1 - np.sum(white**2, axis=1) / relative, 0)
-        influence = white @ self.mixer.T / relative[:, None]
+        residuals, unexplained, influence = self._of_rows(rows)
 
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             factors, fitted = self.conditioned(theta, c)

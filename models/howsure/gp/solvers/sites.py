@@ -20,7 +20,7 @@ from howsure.gp.solvers.exact import Factored, Problem, VaryingSolver
 from howsure.inference.space import Theta, pick
 
 # A row that would widen the belief gets a weak site instead, this many times as far away as the row itself.
-REACH = 20.0
+_REACH = 20.0
 _DAMPING, _LATE = 0.8, 6  # after so many steps the sites are swinging, and get half as large a share
 _WARY_REACHES = (1.0, 1.0, 2.0, 5.0)  # far from the answer, sites that lie at their rows cannot overshoot
 _MOST_STEPS = 20
@@ -45,7 +45,7 @@ class Sites:
         return "expectation propagation, which puts a Normal measurement of the curve in each row's place"
 
 
-def matched(tilted: Tilted, cavity: Normals, rough: Form, reach: float = REACH) -> Form:
+def matched(tilted: Tilted, cavity: Normals, rough: Form, reach: float) -> Form:
     """The sites that give each cavity the tilted mean and, as far as a site can, the tilted variance."""
     (shift, variance), own = tilted.moments(), cavity.variances
     spread = own + rough.variances
@@ -59,7 +59,7 @@ def shortfall(tilted: Tilted, cavity: Normals, sites: Form) -> np.ndarray:
     return tilted.log_density - normal_log_density(sites.targets - cavity.means, cavity.variances + sites.variances)
 
 
-def between(old: Form, new: Form, share: float, draws: np.ndarray | slice = slice(None)) -> Form:
+def between(old: Form, new: Form, share: np.ndarray | float, draws: np.ndarray | slice = slice(None)) -> Form:
     precisions = (1 - share) / old.variances, share / new.variances
     total = np.add(*precisions)
     targets = (precisions[0] * old.targets + precisions[1] * new.targets) / total
@@ -115,7 +115,7 @@ class SiteSolver(VaryingSolver):
         A draw whose sites never settle lies far from the mode, and its density is lowered by their unrest.
         """
         rows, at = self.problem.rows, np.arange(len(signal))
-        reaches = [*first_reaches, *[REACH] * (_MOST_STEPS + 1)]
+        reaches = [*first_reaches, *[_REACH] * (_MOST_STEPS + 1)]
         rough = self.model.rough_form(theta, rows)
         means = rough.targets + self.start.gaps + np.zeros((len(signal), 1))
         cavity = Normals(means, np.broadcast_to(self.start.variances, means.shape))
@@ -132,7 +132,7 @@ class SiteSolver(VaryingSolver):
             going = (unrest > slack) | (step < max(least, len(first_reaches) + 1))
             if not going.any():
                 return
-            share = 1.0 if reach < REACH else _DAMPING if step < _LATE + len(first_reaches) else _DAMPING / 2
+            share = 1.0 if reach < _REACH else _DAMPING if step < _LATE + len(first_reaches) else _DAMPING / 2
             sites, at = between(sites, wanted, share, going), at[going]
 
     def _merged(self, signal: np.ndarray, theta: Theta, slack: float, least: int) -> Factored:
