@@ -177,26 +177,6 @@ def gp_long(options, folder):
     row("GP posterior, 1,000,000 x 1", "its 10,000 rows", seconds, theirs, 3, f"peak {peak:.2f} GB")
 
 
-def power_plant(options, folder):
-    if (table := real_tables.find("power_plant", options.data_dir)) is None:
-        return
-    train, test = np.split(table.to_numpy()[np.random.default_rng(0).permutation(len(table))], [len(table) * 4 // 5])
-    fits, seconds = zip(
-        *(
-            timed(m.fit, train[:, :4], train[:, 4])
-            for m in (GaussianProcess(textbook=True, random_state=0), sklearn_gp(4, 0))
-        )
-    )
-    errors = [np.sqrt(np.mean((fit.predict(test[:, :4]) - test[:, 4]) ** 2)) for fit in fits]
-    row(
-        "GP posterior, power plant, 7,654 x 4",
-        "scikit-learn's point estimate",
-        *seconds,
-        1,
-        f"RMSE {errors[0]:.3f} against {errors[1]:.3f}",
-    )
-
-
 def gp_point(options, folder):
     rows = 300 if options.quick else 1000
     X, y = smooth_table(rows, 4)
@@ -314,7 +294,6 @@ JOBS = {
         nb_stream,
         gp_long,
         gp_real,
-        power_plant,
         rivals.gpboost,
         rivals.statsforecast,
     )

@@ -85,9 +85,17 @@ def test_the_lessons_work_offline_and_by_keyboard(workspace, monkeypatch, browse
         assert browser.inner_text("tr[aria-current=true] th") == "MAP"
 
 
-@pytest.mark.parametrize(("replicate", "count"), [("gp_replicate", 60), ("nb_replicate", 100)])
+@pytest.mark.parametrize(
+    ("replicate", "count", "is_dear"),
+    [("gp_replicate", 60, False), ("gp_replicate", 60, True), ("nb_replicate", 100, False)],
+)
 @pytest.mark.slow
-def test_the_simulation_check_passes_the_samplers_and_catches_half_and_twice_the_width(replicate, count):
+def test_the_simulation_check_passes_the_samplers_and_catches_half_and_twice_the_width(
+    replicate, count, is_dear, monkeypatch
+):
+    if is_dear:  # then the draws are the surrogate's own
+        monkeypatch.setattr("howsure.inference.fitting._suits_a_surrogate", lambda *_: True)
+        monkeypatch.setattr("howsure.inference.guided._DEAR_CELLS", 0)
     check = runpy.run_path(ROOT / "analyses" / "simulation_check.py")
     replications = check["simulate"](check[replicate], count, "sample")
     assert check["p_values"](check["ranks_of"](replications)).min() > 0.002

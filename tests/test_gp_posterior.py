@@ -43,9 +43,18 @@ def quadrature():
     return nodes, prior + stats.gamma.logpdf(noise, 2, scale=0.5) + np.log(length * amplitude * noise)
 
 
-@pytest.mark.parametrize(("method", "route"), [("sample", "mode-started"), ("sample", "guided"), ("nuts", "nuts")])
-def test_samplers_match_quadrature(quadrature, method, route, monkeypatch):
-    monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: route == "guided")
+@pytest.fixture
+def dear(monkeypatch):
+    """Every density is taken to be so dear that the surrogate's own draws are kept."""
+    monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: True)
+    monkeypatch.setattr(guided, "_DEAR_CELLS", 0)
+
+
+@pytest.mark.parametrize("route", ["mode-started", "guided", "surrogate", "nuts"])
+def test_samplers_match_quadrature(quadrature, route, monkeypatch):
+    monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: route != "mode-started")
+    monkeypatch.setattr(guided, "_DEAR_CELLS", 0 if route == "surrogate" else np.inf)
+    method = "nuts" if route == "nuts" else "sample"
     nodes, prior = quadrature
     weights = softmax(prior + log_marginal(X7, Y7, *nodes))
     fit = Textbook(mean="zero", priors=PRIORS, method=method, random_state=0).fit(X7[:, None], Y7)
@@ -104,10 +113,22 @@ def test_map_says_when_its_starts_disagree():
     assert "2 different optima" in Textbook(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
 
 
-def test_the_guided_sampler_is_exact_with_a_wrong_surrogate(wave, wave_fit, monkeypatch):
+def test_a_surrogates_draws_have_the_exact_chains_mean_coefficients(dear, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, (80, 2))
+    model = Textbook(mean="linear", random_state=0)
+    y = np.sin(3 * X[:, 0]) + np.cos(2 * X[:, 1]) + X[:, 1] + rng.normal(0, 0.2, 80)
+    ours = model.fit(X, y).draws_
+    monkeypatch.setattr(guided, "_DEAR_CELLS", np.inf)
+    exact = model.fit(X, y).draws_
+    assert (ours.route, exact.route) == ("surrogate", "guided") and "error in log density" in ours.notes[0]
+    a, b = (np.quantile(draws.matrix(), [0.025, 0.25, 0.5, 0.75, 0.975], axis=(0, 1)) for draws in (ours, exact))
+    assert (np.abs(a - b) < 0.08 * (b[-1] - b[0])).all()
+
+
+def test_the_guided_sampler_is_exact_with_a_wrong_surrogate(wave, wave_fit, dear, monkeypatch):
     right = Surrogate.of
     monkeypatch.setattr(Surrogate, "of", lambda *given: replace(each := right(*given), centre=each.centre + 0.1))
-    monkeypatch.setattr(fitting, "HOPELESS", 2)
     fit = Textbook(random_state=1).fit(wave, "y")
     assert fit.draws_.route == "guided" and fit.draws_.stats["acceptance_rate"].mean() < 0.85
     assert_within_monte_carlo_error(fit.summary(), wave_fit.summary()["mean"].to_dict())
@@ -141,6 +162,16 @@ def test_same_seed_same_numbers_on_any_core_count():
     y = np.sin(4 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.2, 130)
     one, two = (Textbook(random_state=5, cores=cores).fit(X, y).draws_.matrix() for cores in (1, 2))
     np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("method", ["map", "mle"])
+def test_a_refit_that_starts_from_the_fit_reaches_the_same_optimum(method):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, (170, 3))
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + np.cos(X[:, 2]) + rng.normal(0, 0.2, 170)
+    near = Textbook(random_state=0, chains=2, draws=300).fit(X, y).with_method(method)
+    afar = Textbook(method=method, random_state=0).fit(X, y)
+    np.testing.assert_allclose(near.summary()["mean"][:5], afar.summary()["mean"][:5], rtol=0.02)
 
 
 def test_a_short_run_fails_aloud(wave):

@@ -1,5 +1,6 @@
 """No work is lost to Ctrl-C, to other threads or to a file that cannot be replaced."""
 
+import io
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from conftest import ROOT
 
 from howsure import load, report
+from howsure.core.parallel import progress
 
 # The command, which presses Ctrl-C on itself one second after NUTS has started.
 INTERRUPTED = """
@@ -98,3 +100,15 @@ assert threads() == {2}
 
 def test_blas_is_limited_from_any_thread_and_restored():
     subprocess.run([sys.executable, "-c", THREADS], check=True, cwd=ROOT)
+
+
+def test_long_work_shows_the_time_left_on_a_terminal(monkeypatch):
+    clock, screen = [0.0], io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setattr("rich.console.monotonic", lambda: clock[0])
+    monkeypatch.setenv("TERM", "xterm")
+    with progress("Sampling", 4) as advance:
+        clock[0] = 50
+        advance(1)
+    assert "Sampling" in screen.getvalue() and "0:02:30" in screen.getvalue()
