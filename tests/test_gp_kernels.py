@@ -218,3 +218,12 @@ def test_any_text_gives_a_kernel_or_a_prior_or_an_input_error(text):
         for read in (parse, Prior.parse):
             with contextlib.suppress(InputError):
                 assert read(start + text + ")" * bool(start)) is not None
+
+
+def test_a_fixed_term_follows_a_new_value():
+    X, y = table()
+    spec = Textbook("rbf(a, lengthscale=1)", method="map").fit(X[["a"]], y).spec_
+    theta, x = spec.space.constrain(np.zeros((1, spec.space.size))) | {"amplitude": np.ones((1, 1))}, spec.rows.X
+    for length in (1.0, 3.0):
+        found = spec.covariance.matrix(theta | {"lengthscale": np.array([[length]])}, x, x)[0]
+        np.testing.assert_allclose(found, np.exp(-0.5 * ((x - x.T) / length) ** 2))

@@ -113,14 +113,13 @@ def test_map_says_when_its_starts_disagree():
     assert "2 different optima" in Textbook(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
 
 
-def test_a_surrogates_draws_have_the_exact_chains_mean_coefficients(dear, monkeypatch):
+def test_a_surrogates_draws_have_the_exact_chains_mean_coefficients(dear):
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 4, (80, 2))
     model = Textbook(mean="linear", random_state=0)
     y = np.sin(3 * X[:, 0]) + np.cos(2 * X[:, 1]) + X[:, 1] + rng.normal(0, 0.2, 80)
     ours = model.fit(X, y).draws_
-    monkeypatch.setattr(guided, "_DEAR_CELLS", np.inf)
-    exact = model.fit(X, y).draws_
+    exact = model.set_params(approximation="exact").fit(X, y).draws_
     assert (ours.route, exact.route) == ("surrogate", "guided") and "error in log density" in ours.notes[0]
     a, b = (np.quantile(draws.matrix(), [0.025, 0.25, 0.5, 0.75, 0.975], axis=(0, 1)) for draws in (ours, exact))
     assert (np.abs(a - b) < 0.08 * (b[-1] - b[0])).all()

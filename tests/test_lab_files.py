@@ -263,3 +263,8 @@ def test_any_text_gives_a_table_or_an_input_error(text):
         assert len(read(text))
     except InputError as error:
         assert str(error).endswith((".", ","))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_mark(encoding):
+    assert read_table(io.BytesIO("site,depth\nA,1.5\nB,2\n".encode(encoding)))["depth"].tolist() == [1.5, 2]

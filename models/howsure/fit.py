@@ -325,9 +325,8 @@ class Fit(Posterior, Questions, BaseEstimator):
                 "Refit with another Dirichlet concentration to see how much it matters.",
                 stacklevel=2,
             )
-            tree["log_prior"]["total"] = total + np.linspace(0, 1e-9, total.size).reshape(
-                total.shape
-            )  # ArviZ refuses ties
+            nudges = np.linspace(0, 1e-9, total.size).reshape(total.shape)  # ArviZ refuses ties
+            tree["log_prior"]["total"] = total + nudges
         return tree
 
     def save(self, path: str | os.PathLike[str]) -> None:

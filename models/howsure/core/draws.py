@@ -37,9 +37,7 @@ class Draws:
     warnings: list[str] = field(default_factory=list)
     pareto_k: float | None = None
     latent: dict[str, np.ndarray] = field(default_factory=dict)  # (chain, draw, row): sampled, but not summarised
-    verdicts: dict[Any, Any] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )  # `judge` keeps its own
+    verdicts: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)  # `judge` fills it
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -8,10 +8,7 @@ from howsure.gp.rows import Rows
 _CHANCE = 0.02  # a target is finely measured if two real repeats would tie at most this often
 _BEYOND_CHANCE = 5.0  # and there must be this many times as many ties as chance explains
 _ASSUMED_NOISE = 0.25  # of the target's sd, where no real repeats show the noise
-_GAPS, _MOST_STEPS = (
-    200,
-    1000,
-)  # the step is looked for in this many of the smallest gaps, down to this part of the least
+_GAPS, _MOST_STEPS = 200, 1000  # the smallest gaps that show the step, which may be this part of the least
 _COMMON = 3  # a value that this many different inputs share is a floor, a cap or a default, and not a measurement
 
 

@@ -34,17 +34,17 @@ class Factor:
         self.index = np.concatenate([np.r_[places[j]] for j in self.columns])  # its encoded columns
         self.owner = np.repeat(np.arange(len(self.columns)), [inputs.items[j].width for j in self.columns])
         self._own = [prefix + name for name in (*leaf.column_parameters, *leaf.scalar_parameters)]
-        self.is_fixed, self._kept = set(self._own) <= set(fixed), (np.empty(0), np.empty(0))
+        self.is_fixed, self._kept = set(self._own) <= set(fixed), (np.empty(0), b"", np.empty(0))
 
     def _constant(self, theta: Theta, X: np.ndarray) -> np.ndarray | None:
-        """The rows' own matrix, if no draw can change it. It is kept for as long as the same array of rows comes."""
+        """The rows' own matrix, if no draw can change it. It is kept for the same array of rows and values."""
         if not self.is_fixed or X[..., 0].size * X.shape[-2] > _KEPT_CELLS:
             return None
-        rows, matrix = self._kept
-        if rows is not X:
+        (rows, kept, matrix), key = self._kept, b"".join(theta[name][0].tobytes() for name in self._own)
+        if rows is not X or kept != key:
             own = X[..., self.index]
             matrix = self.leaf.matrix(self.values(pick(theta, [0])), own, own)
-            self._kept = X, matrix
+            self._kept = X, key, matrix
         return matrix
 
     def values(self, theta: Mapping[str, Any]) -> dict[str, Any]:

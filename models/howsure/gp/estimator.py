@@ -69,7 +69,8 @@ class GaussianProcess(RegressorMixin, Fit):
     mean : {"constant", "zero", "linear"}, default "constant"
         What the curve returns to, far from the data.
     approximation : {"auto", "exact", "hsgp", "inducing"}, default "auto"
-        The solver. "auto" is exact on small tables, and measures its error on large ones.
+        The solver. "auto" is exact on small tables, and measures its error on large ones. "exact" also has the exact
+        density check every draw.
     textbook : bool, default False
         Choose nothing: "auto" means the RBF kernel with Normal noise of one size on the target as it is, and rows with
         an empty input are left out. Stated priors and the method "mle" imply it.

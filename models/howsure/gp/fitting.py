@@ -188,6 +188,7 @@ def fit_spec(spec: Spec, approximation: str, settings: Settings, hint: Hint | No
             raise InputError(f"A GP with {observation.words} has no point estimate. Use --method sample.")
         return _by_pymc(spec, settings, None)
     summit = find_summit(spec, approximation, settings, hint)
+    summit.target.allows_surrogate = approximation != "exact"
     if observation.hidden and settings.method == "nuts":
         return _by_pymc(spec, settings, summit)
     draws = _noting_the_floor(summit.spec, draw_from(summit, settings))

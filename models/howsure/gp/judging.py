@@ -29,7 +29,7 @@ _ROWS_A_GROUP = 10
 class Candidate:
     design: Design
     summit: Summit
-    offset: float  # of the score from the mode's log mass
+    offset: float = 0.0  # of the score from the mode's log mass, which under the default priors is the log evidence
 
     @property
     def spec(self) -> Spec:
@@ -87,7 +87,7 @@ class Judge:
             summit = settle(spec, self.settings, hint)
         else:
             summit = search(spec, self.settings, spec.exact, hint)
-        found = Candidate(design, summit, summit.target.space.log_normaliser)
+        found = Candidate(design, summit)
         if summit.modes[0].root is None:
             found.measured()
         if not self.is_whole or design.observation == "count":
@@ -96,7 +96,7 @@ class Judge:
         chances = belief.cdf(y + 0.5) - belief.cdf(y - 0.5)
         with np.errstate(divide="ignore"):
             gaps = np.log(chances) - belief.log_density(y)
-        return replace(found, offset=found.offset + gaps[chances > _WILD].sum())
+        return replace(found, offset=gaps[chances > _WILD].sum())
 
     def add_wild_rows(self, now: Candidate) -> bool:
         """From the rest of a large table, take in the rows that this model finds all but impossible."""

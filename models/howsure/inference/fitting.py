@@ -30,10 +30,8 @@ _NEAR_R_HAT, _NEAR_ESS = 1.016, 250
 _SPARE_STEPS, _SPARE_CELLS, _SPARE_PROPOSALS = 5, 25_000, 200_000  # extra steps that a small table gets for free
 _FEW_PARAMETERS, _MANY_PARAMETERS, _COSTLY_CELLS = 8, 14, 62_500
 _CLOSE_OPTIMUM = 3.0  # nats; a second optimum this close is about as good an answer
-_POLISHED_CELLS, _QUICKLY_POLISHED_CELLS = (
-    250_000,
-    22_500,
-)  # beyond this, an optimum's last digits cost seconds and change no prediction
+_POLISHED_CELLS = 250_000  # beyond this, an optimum's last digits cost seconds and change no prediction
+_BRIEF_CELLS = 22_500  # beyond this, a short run is spared both the scouts and those digits
 
 type Package = Callable[[str, Theta, int], Draws]  # route, parameters, chains
 
@@ -64,7 +62,7 @@ def fit_target(
 
             draws = pymc_model().sample(settings, start)
         else:
-            if not _suits_a_surrogate(target, modes):
+            if not _suits_a_surrogate(target, modes, settings):
                 found, modes, problem = _mode_started(target, modes, settings, finish)
                 if found is not None:
                     if (count := count_heavy(modes)) > 1:
@@ -85,12 +83,14 @@ def fit_target(
         return draws
 
 
-def _suits_a_surrogate(target: Target, modes: list[Mode]) -> bool:
+def _suits_a_surrogate(target: Target, modes: list[Mode], settings: Settings) -> bool:
     """Independent proposals are better for few, cheap parameters, and they alone can jump between hills."""
     if not target.affords_gradients:
         return False
     size = target.space.size
-    is_hard = size > _FEW_PARAMETERS or target.likelihood.cells > _COSTLY_CELLS
+    is_hard = size > _FEW_PARAMETERS or target.likelihood.cells > (
+        _COSTLY_CELLS if settings.may_extend else _BRIEF_CELLS
+    )
     return size > _MANY_PARAMETERS or (is_hard and count_heavy(modes) == 1)
 
 
@@ -141,7 +141,7 @@ def _is_near_miss(found: Convergence) -> bool:
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
     best = modes[0]
-    most = _POLISHED_CELLS if settings.may_extend else _QUICKLY_POLISHED_CELLS
+    most = _POLISHED_CELLS if settings.may_extend else _BRIEF_CELLS
     if target.likelihood.cells < most and not target.roughness:
         best = climb(target.gradient, best.point, search_bound(target), tight=True)
     draws = package(settings.method, target.space.constrain(best.point[None]), 1)

@@ -137,7 +137,7 @@ class _Chains:
 
 def sample(target: Target, modes: list[Mode], settings: Settings, finish: Finish) -> tuple[Draws | None, str]:
     """The draws, or None and the reason."""
-    is_dear, notes = target.likelihood.cells > _DEAR_CELLS, list[str]()
+    is_dear, notes = target.allows_surrogate and target.likelihood.cells > _DEAR_CELLS, list[str]()
     problem = "its surrogate could not follow the posterior"
     with np.errstate(all="ignore"):
         trainer = _trained(target, modes, settings, _LEAST_LESSONS if settings.may_extend and not is_dear else 1)

@@ -11,7 +11,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from howsure.core.draws import Draws
 from howsure.core.errors import InputError
@@ -144,12 +143,6 @@ class Space:
         self._a, self._b, self._c, self.centre, self.scale = np.array(rows, dtype=float).reshape(-1, 5).T
         self._normal = (self._b == 0).astype(float)
         self._log = np.array([p.is_standard and p.name != "Normal" for p in priors], dtype=bool)
-
-    @property
-    def log_normaliser(self) -> float:
-        """What turns a Laplace approximation's `log_mass` into log evidence. For the standard families only."""
-        a, b, c, scale = (values[self._b > 0] for values in (self._a, self._b, self._c, self.scale))
-        return float(np.sum(np.log(np.sqrt(2 * np.pi) * scale * np.abs(c)) + a / c * np.log(b) - gammaln(a / c)))
 
     def terms(self, u: np.ndarray) -> list[np.ndarray]:
         """Each element's x, log prior in x and log Jacobian, then the three's derivatives by z. All shaped as u."""

@@ -34,6 +34,7 @@ class Target:
     jacobian: bool = True
     roughness: float = 0.0  # nats by which the gradient may misjudge the density, so that a finer climb is wasted
     tilt: np.ndarray | float = 0.0  # a slope that an approximate likelihood lacks
+    allows_surrogate: bool = True  # whether a close surrogate's draws may be kept unchecked
     affords_gradients: bool = True  # by the hundred, as scouts and surrogates take them
 
     @classmethod

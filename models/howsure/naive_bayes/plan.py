@@ -25,9 +25,7 @@ class Plan:
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # beyond which a column's value is wild
     strengths: dict[str, float] = field(default_factory=dict)  # of the columns' learned Dirichlet priors
     added: tuple[Added, ...] = ()
-    groups: dict[str, list[str]] | None = (
-        None  # the terms in use, by the weight that they share; else each textbook term
-    )
+    groups: dict[str, list[str]] | None = None  # the terms in use, by their shared weight; else each textbook term
     steps: tuple[Step, ...] = ()
     textbook_loss: float = 0.0  # per row, on the rows that scored the steps
     scored_rows: float = 0.0

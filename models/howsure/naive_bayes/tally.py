@@ -89,9 +89,7 @@ class Tally:
                 "weight": weights[kept],
             }
         )
-        maybe = np.array(numeric, dtype=object)[
-            _is_binary(sample[numeric][:100].to_numpy(float))
-        ]  # these rows settle most
+        maybe = np.array(numeric, dtype=object)[_is_binary(sample[numeric][:100].to_numpy(float))]
         binary = {name for name in maybe if _is_binary(frames.as_numbers(frame[name]))}
         not_binary = [name for name in numeric if name not in binary]
         return cls(labels, class_weights, kinds, statistics, not_binary, empty, given, len(y), sample, marks)

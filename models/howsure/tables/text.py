@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import IO
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from howsure.tables.layout import HEAD_ROWS, NUMERIC, SPACES, Chunk, Header, Lay
 
 CHUNK_CHARACTERS = 16_000_000
 SEMICOLONS = "The cells are separated by semicolons."
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _COMMENTS = "Lines that start with # were skipped as comments."
 
 
@@ -28,15 +29,15 @@ _COMMENTS = "Lines that start with # were skipped as comments."
 def decoded(raw: IO[bytes], encoding: str | None, notes: list[str]) -> Iterator[IO[str]]:
     import chardet
 
-    head = raw.read(4 * CHUNK_CHARACTERS) + raw.readline()
-    raw.seek(0)
-    if not (encoding or head.isascii()):
+    if encoding is None:
+        head = raw.read(4 * CHUNK_CHARACTERS) + raw.readline()
         encoding = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
-    del head
-    if encoding and not encoding.lower().startswith("utf-8"):
+        del head
+        raw.seek(0)
+    if (encoding := "utf-8" if encoding in (None, "ascii") else encoding).lower()[:5] != "utf-8":
         notes.append(f"The text was read as {encoding} (change with --encoding).")
     try:
-        with io.TextIOWrapper(raw, encoding=encoding or "utf-8") as stream:
+        with io.TextIOWrapper(raw, encoding=encoding) as stream:
             yield stream
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot read the text as {encoding}: {error}. Name its encoding with --encoding.") from None
@@ -62,8 +63,8 @@ def text_chunks(stream: IO[str], layout: Layout, notes: list[str]) -> Iterator[C
         raise InputError(f"--delimiter must be one character or the word {SPACES}, not {delimiter!r}.")
     if chosen in (";", SPACES):
         notes.append(SEMICOLONS if chosen == ";" else "The cells are separated by spaces (--delimiter).")
-    source = map(_squeezed, stream) if chosen == SPACES else stream
-    lines = list(map(_squeezed, lines)) if chosen == SPACES else lines
+    tidied: Any = partial(map, _squeezed) if chosen == SPACES else iter
+    lines, source = list(tidied(lines)), tidied(stream)
     has_comments = _blank_comments(lines, preamble, delimiter, layout)
     notes += [_COMMENTS] * has_comments
 
@@ -74,8 +75,7 @@ def text_chunks(stream: IO[str], layout: Layout, notes: list[str]) -> Iterator[C
     may_name_rows = delimiter != "," or '"' in "".join(line[:1] for line in lines[preamble:][1:2])
     header = Header(rows(iter(lines), 1, min(len(lines), preamble + HEAD_ROWS)), layout, notes, may_name_rows)
     start, lines = header.start, lines[header.start - 1 :]
-    while lines := lines or stream.readlines(CHUNK_CHARACTERS):
-        lines = list(map(_squeezed, lines)) if chosen == SPACES else lines
+    while lines := lines or list(tidied(stream.readlines(CHUNK_CHARACTERS))):
         chunk, used = _quick_chunk(lines, delimiter, header, start, has_comments), len(lines)
         if chunk is None:
             # A quoted cell may run past the chunk's last line, so the rest of the file stands behind it.

@@ -75,15 +75,14 @@ def performance(fit: "GaussianProcess") -> Finding:
     text = (
         f"{how}, the typical error (RMSE) is {number(loo.rmse)}, against "
         f"{number(baseline)} for always predicting the mean. The {fit.settings_.ci_prob:.0%} intervals hold "
-        f"{loo.coverage:.0%} of those rows.{loo.caveats}\n\nThe expected log predictive density is "
-        f"{number(loo.elpd, 5 * loo.se)} \u00b1 {number(loo.se, 5 * loo.se)}."
+        f"{loo.coverage:.0%} of those rows.{loo.caveats}"
     )
     kept = loo.table[~is_discounted(fit)[loo.table.index]]
     error, baseline = np.sqrt(np.mean((kept["observed"] - kept["mean"]) ** 2)), kept["observed"].std()
     if len(kept) < len(loo.table):
-        text = text.replace(
-            "\n", f" Without the discounted rows, the RMSE is {number(error)} against {number(baseline)}.\n", 1
-        )
+        text += f" Without the discounted rows, the RMSE is {number(error)} against {number(baseline)}."
+    elpd, se = (number(value, 5 * loo.se) for value in (loo.elpd, loo.se))
+    text += f"\n\nThe expected log predictive density is {elpd} \u00b1 {se}."
     advice = "The fit is no better than a flat line. Add informative inputs or rows, or try another --kernel."
     return judged("held-out performance", error < _USEFUL * baseline, text, advice)
 

@@ -12,12 +12,12 @@ from howsure.gp.observations.base import Form, Tilted
 from howsure.gp.observations.gap_noise import gap_parameters, gap_shifts, gap_slopes, gap_variances
 from howsure.gp.observations.latent import Latent
 from howsure.gp.observations.negative_binomial import Counts, counted
+from howsure.gp.observations.normal import NOISE_SHARE, NOISE_SIGMA
 from howsure.gp.observations.transformed import Transformed
 from howsure.gp.observations.transforms import Log
 from howsure.gp.rows import Rows
 from howsure.inference.space import Parameter, Theta
 
-_NOISE_SHARE, _NOISE_SIGMA = 0.25, 1.2  # of the log counts' sd, as for Normal noise
 _LEAST_SPREAD = 1e-8  # all but Poisson, and the log gamma functions still keep their digits
 _ONE_PLUS_LOG = Log(0.0, np.inf, 0.0, 0.0, 1.0, 0.0)
 
@@ -45,7 +45,7 @@ class Count(Latent):
         return cls(plain["empty_cells"])
 
     def parameters(self, sd: float, stated: Collection[str]) -> list[Parameter]:
-        return [Parameter("noise", [log_normal(_NOISE_SHARE * sd, _NOISE_SIGMA)]), *gap_parameters(self.gaps, sd)]
+        return [Parameter("noise", [log_normal(NOISE_SHARE * sd, NOISE_SIGMA)]), *gap_parameters(self.gaps, sd)]
 
     def typical_form(self, rows: Rows) -> Form:
         """Where most counts are 0, a 0 stands for less than a half."""

@@ -42,8 +42,7 @@ class Transformed(Mixture):
 
     def step(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A value at a bound counts as just inside it."""
-        share = self.average(self._inside(y))
-        return share, share
+        return (self.average(self._inside(y)),) * 2
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         transform, y = self.transform, self.transform.off_the_bounds(y)

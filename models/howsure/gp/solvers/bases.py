@@ -15,10 +15,7 @@ from howsure.gp.kernels.stationary import Stationary
 from howsure.gp.solvers import lapack
 from howsure.inference.space import Theta, count_of, pick
 
-_LEAST_CANDIDATES, _CANDIDATES = (
-    1600,
-    4000,
-)  # rows among which inducing points are chosen; their covariance takes 128 MB
+_LEAST_CANDIDATES, _CANDIDATES = 1600, 4000  # rows among which inducing points are chosen: up to 128 MB
 # An RBF's length scale that is too short for the basis escapes its penalty, so the basis reaches this much further
 # than the anchors. A Matérn's long spectral tail already takes it there.
 _BEYOND_ANCHORS = 1.6

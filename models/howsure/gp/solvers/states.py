@@ -153,9 +153,8 @@ class StateSolver(Solver):
             found = self._smoothed(theta, self._timeline(theta), residuals, noise)
             pulls = found.columns[rows]
             precision = found.diagonal[rows] - np.sum((pulls[:, 1:] @ found.root) ** 2, axis=1)
-            return targets[rows] - (pulls[:, 0] - pulls[:, 1:] @ found.mean[:, 0]) / precision, 1 / precision - noise[
-                rows
-            ] - self.noise(theta)
+            means = targets[rows] - (pulls[:, 0] - pulls[:, 1:] @ found.mean[:, 0]) / precision
+            return means, 1 / precision - noise[rows] - self.noise(theta)
 
         return self._each(work)
 
