@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import real_tables
 from scipy import stats
-from timing import process, row, timed
+from timing import peak_memory, process, row, timed
 
 from howsure import GaussianProcess
 
@@ -53,7 +53,11 @@ def gpboost(options, folder):
         peer, theirs = timed(gpboost_fit, X[:rows], y[:rows])
         found = peer.predict(gp_coords_pred=X[rows:], X_pred=np.ones((len(y) - rows, 1)), predict_var=True)
         gain = fit.log_predictive(X[rows:], y[rows:]) - stats.norm.logpdf(y[rows:], found["mu"], found["var"] ** 0.5)
-        check = f"held-out log density {gain.mean():+.2f}; {fit.diagnose().verdict}"
+        check = f"held-out log density {gain.mean():+.3f}; {fit.diagnose().verdict}"
+        if rows > 5000:
+            np.savez(path := folder / "large.npz", X=X[:rows], y=y[:rows])
+            script = f"import numpy, howsure; howsure.GaussianProcess(random_state=0).fit(**numpy.load({str(path)!r}))"
+            check += f"; peak {peak_memory(script)[1]:.2f} GB"
         row(f"Default GP, {name}, {rows:,} x {X.shape[1]}", "GPBoost", seconds, theirs, round(1 / most, 2), check)
 
 

@@ -214,3 +214,18 @@ def test_every_answer_comes_from_the_command(run, wave, wave_fit, penguin_fit):
         ("compare", "gp.nc", "nb.nc"),
     ):
         assert run(*arguments).exit_code == 2
+
+
+def test_a_question_refuses_a_mistyped_label_and_names_an_empty_input(bowl):
+    fit, X = bowl
+    row = X.iloc[0].to_dict()
+    with pytest.raises(InputError, match="level of kind called 'd'"):
+        fit.difference(row | {"kind": "d"}, row)
+    with pytest.raises(InputError, match="level of kind called 'd'"):
+        fit.slopes(X[:3].assign(kind=["a", "d", "b"]))
+    with pytest.raises(InputError, match="gaps in: idle"):
+        fit.difference(row | {"idle": np.nan}, row)
+    assert fit.difference(row | {"kind": "B."}, row | {"kind": "b"})["mean"] == 0
+    days = {"sky": ["sunny", "sunny", "rain", "rain"], "sail": ["yes", "yes", "no", "no"]}
+    with pytest.raises(InputError, match="Did you mean 'sunny'"):
+        NaiveBayes().fit(days, "sail").difference({"sky": "suny"}, {"sky": "rain"})

@@ -119,6 +119,12 @@ def test_a_forecast_continues_the_calendar(start, step):
     assert list(GaussianProcess(textbook=True, **MAP).fit(table, "y").forecast(7)["when"]) == list(dates[30:])
 
 
+def test_a_forecast_continues_decimal_years_without_rounding_dust():
+    table = pd.DataFrame({"time": np.round(1980 + np.arange(36) / 12, 11), "y": np.sin(np.arange(36))})
+    future = GaussianProcess(textbook=True, **MAP).fit(table, "y").forecast(7)
+    assert list(future["time"][::3]) == [1983, 1983.25, 1983.5]
+
+
 def test_a_forecast_needs_an_order():
     with pytest.raises(InputError, match="orders the rows"):
         GaussianProcess(**MAP).fit({"x": [0.3, 1, 4.5]}, [1, 2, 0]).forecast(2)

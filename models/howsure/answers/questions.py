@@ -8,6 +8,8 @@ import pandas as pd
 
 from howsure.answers import changes, effects
 from howsure.answers.surface import Surface, one_row
+from howsure.core.errors import unknown
+from howsure.tables.frames import UNSEEN, level_codes
 
 
 class Questions(ABC):
@@ -19,6 +21,18 @@ class Questions(ABC):
     @abstractmethod
     def _typed(self, X: Any) -> pd.DataFrame:
         """New rows in the form of the surface's own."""
+
+    @abstractmethod
+    def _levels(self) -> dict[str, list[str]]:
+        """Of each input that holds labels, but for the groups."""
+
+    def _asked_rows(self, X: Any) -> pd.DataFrame:
+        """An answer has no note, so a mistyped label would pass for a new level."""
+        rows = self._typed(X)
+        for name, levels in self._levels().items():
+            if (unseen := level_codes(rows[name], levels) == UNSEEN).any():
+                raise unknown(f"level of {name} called", rows[name][unseen].iloc[0], levels)
+        return rows
 
     def effects(self, inputs: Sequence[str] | None = None, of: Any = None) -> pd.DataFrame:
         """Each input's effect, averaged over the training rows, with the strongest first.
@@ -104,7 +118,7 @@ class Questions(ABC):
         >>> round(fit.difference({"sky": "sun"}, {"sky": "rain"}, of="yes")["p_positive"], 1).item()
         0.9
         """
-        rows = [one_row(self._typed(row), name) for name, row in (("a", a), ("b", b))]
+        rows = [one_row(self._asked_rows(row), name) for name, row in (("a", a), ("b", b))]
         return changes.difference(self._surface(of), pd.concat(rows))
 
     def slopes(self, X: Any = None, inputs: Sequence[str] | None = None, of: Any = None) -> pd.DataFrame:
@@ -134,4 +148,4 @@ class Questions(ABC):
         True
         """
         surface = self._surface(of)
-        return changes.slopes(surface, surface.asked(inputs), None if X is None else self._typed(X))
+        return changes.slopes(surface, surface.asked(inputs), None if X is None else self._asked_rows(X))

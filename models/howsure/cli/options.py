@@ -11,7 +11,7 @@ from howsure import __version__
 from howsure.cli.terminal import say
 from howsure.core.errors import InputError
 
-_TABLE = "a CSV, TSV, Excel or Parquet file, or - for standard input"
+_TABLE = "a CSV, TSV, Excel, Parquet or ARFF file, or - for standard input"
 _FIT = "a fit.nc written by classify or regress"
 _CSV = "the CSV file to write (default: standard output)"
 _COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COL", "default": []}

@@ -72,7 +72,8 @@ class Axis:
         ends, steps = self.item.decode(np.array([[last]])), np.arange(1, count + 1)
         if self.item.kind != "date":
             step = round(self.step) if abs(self.step - round(self.step)) < 1e-6 * self.step else self.step
-            return ends[0] + steps * step
+            # Or 0.2 would be followed by 0.30000000000000004.
+            return np.round(ends[0] + steps * step, max(0, 7 - int(np.floor(np.log10(step)))))
         dates, end = pd.DatetimeIndex(self.item.decode(self.times[-1000:, None])), pd.Timestamp(ends[0])
         gap = pd.Series(dates).diff().quantile(0.5, interpolation="lower")
         months = round(gap / pd.Timedelta(days=DAYS["month"]))

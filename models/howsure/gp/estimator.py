@@ -323,6 +323,9 @@ class GaussianProcess(RegressorMixin, Fit):
         read = {"numeric": frames.as_numbers, "date": frames.as_dates}
         return frame.assign(**{i.name: read[i.kind](frame[i.name]) for i in self.spec_.inputs.items if i.kind in read})
 
+    def _levels(self) -> dict[str, list[str]]:
+        return {item.name: list(item.levels) for item in self.spec_.inputs.own if item.levels}
+
     def _rows(self, X: Any, y: Any = None, absent_noise: float = 0.0) -> tuple[pd.DataFrame, Rows]:
         """The aligned table and its rows. `absent_noise` is the known variance of a row that gives none."""
         self._require_fit()
@@ -337,8 +340,7 @@ class GaussianProcess(RegressorMixin, Fit):
 
     def _complete_rows(self, X: Any, y: Any = None) -> Rows:
         rows = self.spec_.with_guesses(self._rows(X, y)[1])
-        if len(rows.complete) < len(rows):
-            raise InputError("Every input of these rows must be filled.")
+        self.spec_.inputs.require_filled(rows.X)
         return rows
 
     def predictive(self, X: Any) -> Predictive:

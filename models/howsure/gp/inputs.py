@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from howsure.core.errors import InputError
+from howsure.core.errors import InputError, listed
 from howsure.core.limits import check_limit
 from howsure.core.outliers import far_cells
 from howsure.tables import frames
@@ -177,6 +177,10 @@ class Inputs:
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         return np.hstack([item.encode(frame[item.name]) for item in self.items])
+
+    def require_filled(self, X: np.ndarray) -> None:
+        if empty := [name for name, place in zip(self.names, self.places) if np.isnan(X[:, place]).any()]:
+            raise InputError(f"Every input of these rows must be filled, but there are gaps in: {listed(empty)}.")
 
     def decode(self, X: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({item.name: item.decode(X[:, place]) for item, place in zip(self.items, self.places)})

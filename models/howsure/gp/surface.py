@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from howsure.answers.surface import Surface
-from howsure.core.errors import InputError
 from howsure.core.parallel import chunks
 from howsure.core.streams import Stream
 from howsure.gp.mixtures import Normals
@@ -41,8 +40,7 @@ class Curve(Surface):
     def _distinct(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         spec = self.predictor.spec
         X = spec.with_guesses(Rows.new(spec.inputs.encode(frame.reindex(columns=spec.inputs.names)))).X
-        if np.isnan(X).any():
-            raise InputError("Every input of these rows must be filled.")
+        spec.inputs.require_filled(X)
         return np.unique(on_shared_curve(spec, X), axis=0, return_inverse=True)
 
     def means(self, X: pd.DataFrame) -> np.ndarray:

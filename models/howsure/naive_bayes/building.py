@@ -109,7 +109,9 @@ def _require_groups(tally: Tally, name: str, is_final: bool) -> None:
 
 def _require_something_to_learn(target: str, tally: Tally, kinds: dict[str, str], left_out: dict[str, str]) -> None:
     if not tally.rows_used:
-        raise InputError(f"The table has no rows with a value of {target!r} and a weight above zero.")
+        raise InputError(
+            f"The table has no rows with a value of {target!r} (and, if rows have weights, one above zero)."
+        )
     if len(tally.classes) < 2:
         raise InputError(
             f"The target {target!r} has one value, {tally.classes[0]!r}: with one class there is nothing to tell apart."

@@ -344,6 +344,10 @@ class NaiveBayes(ClassifierMixin, Fit):
     def _typed(self, X: Any) -> pd.DataFrame:
         return typed(self._align(frames.as_rows(X)), self.table_.kinds)
 
+    def _levels(self) -> dict[str, list[str]]:
+        kinds = self.table_.kinds
+        return {name: list(own.levels) for name, own in self.spec_.counts.items() if kinds[name] == "categorical"}
+
     def _codes(self, y: Any, rows: int) -> np.ndarray:
         return frames.level_codes(frames.as_column(y, "y", rows), self.spec_.classes)
 

@@ -198,20 +198,21 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 MISSING, UNSEEN = -1, -2
 
 
+def _loosely(label: str) -> str:
+    return fold(label).removesuffix(".0").removesuffix(".")
+
+
 def level_codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
-    """Each row's position in `levels`, MISSING or UNSEEN. A label in another letter case counts if only one fits."""
+    """Each row's position in `levels`, MISSING or UNSEEN. Case and a full stop may differ if only one fits."""
     codes, labels = factorize(column)
     position = {level: index for index, level in enumerate(levels)}
     found = [position.get(label, UNSEEN) for label in labels]
     if UNSEEN in found:
         loose: dict[str, int] = {}
         for index, level in enumerate(levels):
-            key = fold(level).removesuffix(".0")
+            key = _loosely(level)
             loose[key] = UNSEEN if key in loose else index
-        found = [
-            loose.get(fold(label).removesuffix(".0"), UNSEEN) if code == UNSEEN else code
-            for label, code in zip(labels, found)
-        ]
+        found = [loose.get(_loosely(label), UNSEEN) if code == UNSEEN else code for label, code in zip(labels, found)]
     return np.array([*found, MISSING])[codes]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from howsure.core.errors import InputError, listed
+from howsure.core.wording import count
 from howsure.tables.missing import ALWAYS_MISSING, MISSING_NUMBER
 
 type Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
@@ -167,7 +168,7 @@ class Header:
                     if self.layout.delimiter == SPACES:
                         advice = "Spaces part this file's columns: quote a cell that holds one, and write NA for none."
                     raise InputError(
-                        f"Line {line} has {len(row)} cells, but the header on line "
+                        f"Line {line} has {count(len(row), 'cell')}, but the header on line "
                         f"{self.line} has {self.named}. {advice}"
                     )
                 row = (row + [""] * self.width)[: self.width]
