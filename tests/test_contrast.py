@@ -67,14 +67,14 @@ def test_weights_by_maximum_likelihood_are_logistic_regression():
 
 def test_folds_that_do_not_converge_are_run_again_or_named(monkeypatch):
     X, y = (values[:40] for values in load_diabetes(return_X_y=True))
-    runs, refit = [], GaussianProcess.refit
+    runs, refit = [], GaussianProcess._refit
 
     def recorded(self, *arguments, **options):
         runs.append(refit(self, *arguments, **options))
         return runs[-1]
 
-    monkeypatch.setattr(GaussianProcess, "refit", recorded)
-    monkeypatch.setattr("howsure.review._FOLD_DRAWS", 20)
+    monkeypatch.setattr(GaussianProcess, "_refit", recorded)
+    monkeypatch.setattr("howsure.review.Review.fold_draws", lambda self, rows: 20)
     model = GaussianProcess(random_state=0)
     assert "did not converge" not in contrast(model, X[:, [2, 8]], y, folds=2).conclusion
     assert [fit.diagnose().verdict for fit in runs if fit.method == "sample"] == ["fail", "pass"] * 2

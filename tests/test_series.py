@@ -8,8 +8,9 @@ import pytest
 from conftest import assert_same_density, hard
 from scipy.signal import lfilter
 
-from howsure import GaussianProcess, InputError, load, report
+from howsure import GaussianProcess, InputError, load, read_table, report
 from howsure.core.splits import by_origin
+from howsure.gp.checks import predictions
 from howsure.gp.solvers.states import StateSolver
 from howsure.inference.space import pick
 
@@ -173,3 +174,13 @@ def test_several_series_are_groups_that_each_go_on_from_their_own_end():
     np.testing.assert_allclose(west["mean"], 20 + season[30:34], atol=0.7)
     page = report(fit, full=False)
     assert page.to_dict()["forecasts"]["rmse"] < 1 and "new groups of shop" in page["new groups"].text
+
+
+def test_a_report_spells_its_forecasts_times_as_typed_and_says_which_series_it_shows(tmp_path):
+    rng, quarters = np.random.default_rng(0), [f"{2015 + j // 4} Q{j % 4 + 1}" for j in range(32)]
+    y = np.resize([3.0, -1, -4, 2], 128) + rng.normal(0, 0.3, 128)
+    table = pd.DataFrame({"shop": np.repeat(list("abcd"), 32), "quarter": quarters * 4, "y": y})
+    table.to_csv(tmp_path / "shops.csv", index=False)
+    fit = GaussianProcess(group="shop", **MAP).fit(read_table(tmp_path / "shops.csv"), "y")
+    found = predictions.forecast(fit)
+    assert found.table.index[0] == ("a", "2023 Q1") and found.table_note == "These are the first 3 of 4 series."

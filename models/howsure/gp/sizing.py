@@ -16,15 +16,14 @@ from howsure.gp.solvers.bases import HilbertBasis, InducingBasis, rank_needed
 from howsure.gp.solvers.exact import Solver
 from howsure.gp.solvers.low_rank import Compression
 from howsure.gp.spec import Spec
-from howsure.inference.modes import Mode, laplace
+from howsure.inference.modes import laplace
 from howsure.inference.space import Theta, pick
-from howsure.inference.target import Target
 
 _LEAST_PILOT_ROWS, PILOT_ROWS = 250, 700  # an exact fit to this many takes a second or two
 RANKS = (400, 800, 1600, 1600)  # the most basis functions in each round
 CARRIED_MODES = 2
 _TILINGS, _SETTLED_MOVE = 4, 0.3  # tiling again stops once the mode moves less than this many prior sds
-_CHEAPLY_TILED_ROWS = 20_000
+_CHEAPLY_PASSED_ROWS, _CHEAPLY_TILED_ROWS = 1600, 20_000
 _SMALL_LOSS, _LARGE_LOSS = 0.02, 1.0  # of the curve's variance at any row, as a share of the noise's
 
 
@@ -108,7 +107,7 @@ def is_largest(spec: Spec) -> bool:
 
 
 def _with_basis(spec: Spec, settings: Settings, kind: str, known: Summit, enlargements: int, most: int) -> Summit:
-    full, anchors, rng = spec.exact, _anchors(known.target, known.modes[0]), settings.rng(Stream.SIZING, 2)
+    full, anchors, rng = spec.exact, _anchors(known), settings.rng(Stream.SIZING, 2)
     noise, tolerance = float(full.noise(anchors)[0]), _tolerance(full, anchors) / 10**enlargements
     basis: HilbertBasis | InducingBasis | None = None
     if kind != "inducing" and HilbertBasis.serves(full.covariance):
@@ -181,14 +180,16 @@ def _within(theta: Theta, anchors: Theta) -> bool:
     return all((theta[name] > 0.85 * anchors[name].min(axis=0)).all() for name in theta if name.endswith("lengthscale"))
 
 
-def _anchors(target: Target, mode: Mode) -> Theta:
+def _anchors(known: Summit) -> Theta:
     """The mode, and points 2.5 posterior sds away for each parameter that shapes the kernel."""
+    target, mode = known.target, known.modes[0]
     points = [mode.point]
     if target.space.size:
         root = np.asarray(laplace(target, mode).root)
         shaping = [j for j, name in enumerate(target.space.names) if "lengthscale" in name or "period" in name]
         steps = root[shaping] @ root.T / np.linalg.norm(root[shaping], axis=1, keepdims=True)
-        if len(steps) > 3:  # with many inputs, move them all at once
+        # Moving them all at once needs a larger basis, but each anchor costs a pass over the rows.
+        if len(steps) > (6 if len(known.spec.rows) <= _CHEAPLY_PASSED_ROWS else 3):
             steps = np.where(np.isin(np.arange(len(root)), shaping), np.linalg.norm(root, axis=1), 0)[None]
         steps = (
             2.5 * steps / np.maximum(1, 2.5 * np.abs(steps * target.space.scale).max(axis=1, keepdims=True, initial=0))

@@ -41,7 +41,7 @@ def scores(fit: Fit) -> Finding:
 def parameters(fit: Fit) -> Finding | None:
     if (result := made_contrast(fit)) is None:
         return None
-    table = result.parameters
+    table = result.parameters[result.parameters["lower"].notna()]  # a fixed one has no interval
     outside = {name: int(((table[name] < table["lower"]) | (table[name] > table["upper"])).sum()) for name in POINTS}
     text = (
         f"Of {count(len(table), 'parameter')}, MAP puts {outside['MAP']} outside the posterior interval, and MLE "

@@ -11,6 +11,7 @@ from howsure.gp import plots
 from howsure.gp.checks.forecasts import outlook
 from howsure.gp.series import plots as series_plots
 from howsure.gp.series.backtest import horizon
+from howsure.tables.reader import as_typed
 
 if TYPE_CHECKING:
     from howsure.gp.estimator import GaussianProcess
@@ -22,10 +23,16 @@ def _bands(fit: "GaussianProcess") -> str:
     return f"The dark band holds the curve with {level} probability, and the light band a new observation.{whose}"
 
 
+def _which_series(fit: "GaussianProcess") -> str:
+    series, shown = len(np.unique(fit.spec_.inputs.groups_of(fit.spec_.rows.X))), series_plots.PANELS
+    return f"These are the first {shown} of {series} series." if series > shown else ""
+
+
 def opening(fit: "GaussianProcess") -> Picture:
     inputs = fit.spec_.inputs
     if fit.spec_.is_series:
         caption = f"The latest values, and the forecast with its {fit.settings_.ci_prob:.0%} band."
+        caption = f"{caption} {_which_series(fit)}".strip()
         return Picture(lambda: series_plots.forecast(fit), "The series and its forecast", caption)
     caption = _bands(fit)
     if len(inputs.own) > 1:
@@ -38,8 +45,10 @@ def forecast(fit: "GaussianProcess") -> Finding | None:
         return None
     table = series_plots.ahead(fit, horizon(fit.spec_)).rename(columns={"obs_lower": "lower", "obs_upper": "upper"})
     keys = list(table.columns[: 1 + (fit.spec_.inputs.group is not None)])
-    table[keys[-1]] = table[keys[-1]].map(lambda time: f"{time:.7g}" if isinstance(time, float) else cell_text(time))
-    return Finding("forecast", "info", outlook(fit), table=table.set_index(keys)[["mean", "lower", "upper"]])
+    times = as_typed(table[keys], fit.table_.reading)[keys[-1]]
+    table[keys[-1]] = times.map(lambda time: f"{time:.7g}" if isinstance(time, float) else cell_text(time))
+    table = table.set_index(keys)[["mean", "lower", "upper"]]
+    return Finding("forecast", "info", outlook(fit), table=table, table_note=_which_series(fit))
 
 
 def _pictures(fit: "GaussianProcess") -> Iterator[Picture]:

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
     from howsure.gp.estimator import GaussianProcess
 
-_PANELS, _SHOWN_STEPS, _SHOWN_HORIZONS = 3, 150, 4
+PANELS, _SHOWN_STEPS, _SHOWN_HORIZONS = 3, 150, 4
 
 
 def future_rows(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
     """The first few groups' next steps, with any other input at a typical value."""
-    rows = next_rows(fit.spec_, steps).head(_PANELS * steps)
+    rows = next_rows(fit.spec_, steps).head(PANELS * steps)
     return pd.concat([rows, fit.spec_.inputs.decode(typical_rows(fit, len(rows))).drop(columns=rows.columns)], axis=1)
 
 

@@ -82,7 +82,7 @@ class LowRankSolver(Solver):
     """The compressed observations are B (projected)ᵀ, and their noise is ρ BBᵀ.
 
     ρ is the noise variance. With known noise per row it is the geometric mean of (noise + known) / d, which is exact
-    at the reference noise and right to first order around it.
+    at the reference noise and, on average over the rows, right to first order around it.
     """
 
     mixer: np.ndarray  # B
