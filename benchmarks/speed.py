@@ -1,6 +1,7 @@
 """Each job beside its baseline, in one run, with a check that the answers agree. Prints a Markdown table."""
 
 import argparse
+import compileall
 import importlib.util
 import json
 import sys
@@ -20,6 +21,7 @@ from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 from timing import peak_memory, process, row, timed
 
+import howsure
 from howsure import GaussianProcess, NaiveBayes
 
 HOWSURE, BY_HAND = [sys.executable, "-m", "howsure"], [sys.executable, by_hand.__file__]
@@ -307,6 +309,7 @@ if __name__ == "__main__":
     parser.add_argument("--data-dir", help="a folder with yacht.csv and power_plant.csv")
     parser.add_argument("--only", nargs="+", choices=list(JOBS))
     options = parser.parse_args()
+    compileall.compile_dir(Path(howsure.__file__).parent, quiet=1)  # as pip has done for the baselines
     GaussianProcess().fit(*smooth_table(10, 1))  # imports are timed only in the jobs that start a process
     print("| Job | Baseline | howsure | Baseline's | Times better | Target | Check |\n|---|---|--:|--:|--:|--:|---|")
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from conftest import assert_same_density
 from scipy import stats
+from sklearn.metrics.pairwise import nan_euclidean_distances
 from test_gp_kernels import assert_gradient
 
 from howsure import GaussianProcess, load, report
+from howsure.gp import gaps
 from howsure.inference.target import Target
 
 
@@ -93,3 +95,9 @@ def test_many_gaps_do_not_bend_the_curve_at_their_guess(observation):
     if observation == "normal":
         assert_gradient(Target(fit.spec_.space, fit.spec_.marginal), np.full(fit.spec_.space.size, 0.2))
         assert_same_density(fit.model_, fit.plain_model(), 1e-5)
+
+
+def test_distances_between_rows_with_gaps_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    a, b = np.where(rng.random((2, 30, 4)) < 0.4, np.nan, rng.normal(size=(2, 30, 4)))
+    np.testing.assert_allclose(gaps._distances(a, b), np.nan_to_num(nan_euclidean_distances(a, b), nan=1e3), atol=1e-6)

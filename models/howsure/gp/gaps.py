@@ -12,6 +12,14 @@ from howsure.gp.rows import Rows
 
 DONORS = 20  # enough to show the spread of a cell's likely values
 _MOST_CANDIDATES = 2000
+_UNRELATED = 1e3  # the distance between rows that have no filled input in common
+
+
+def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """scikit-learn's `nan_euclidean_distances`, whose import takes longer than a prediction."""
+    has_a, has_b, a, b = 1.0 - np.isnan(a), 1.0 - np.isnan(b), np.nan_to_num(a), np.nan_to_num(b)
+    squares, shared = np.maximum(a**2 @ has_b.T + has_a @ (b**2).T - 2 * a @ b.T, 0), has_a @ has_b.T
+    return np.where(shared > 0, np.sqrt(squares * a.shape[1] / np.maximum(shared, 1)), _UNRELATED)
 
 
 class Donors:
@@ -27,14 +35,12 @@ class Donors:
 
     def completions(self, X: np.ndarray) -> np.ndarray:
         """(DONORS, rows, columns): the rows with their gaps filled from the nearest donor, the second nearest..."""
-        from sklearn.metrics.pairwise import nan_euclidean_distances
-
         result = np.repeat(X[None], DONORS, axis=0)
         for place, pool in zip(self.inputs.places, self.pools):
             lacking = np.flatnonzero(np.isnan(X[:, place.start]))
             for part in chunks(len(lacking), BATCH_CELLS / len(pool)) if len(lacking) else ():
-                distances = nan_euclidean_distances(X[lacking[part]] / self.scale, pool / self.scale)
-                distances = np.nan_to_num(distances, nan=1e3).round(5) + np.linspace(0, 1e-6, len(pool))
+                distances = _distances(X[lacking[part]] / self.scale, pool / self.scale)
+                distances = distances.round(5) + np.linspace(0, 1e-6, len(pool))
                 nearest = np.argpartition(distances, min(DONORS, len(pool)) - 1, axis=1)
                 result[:, lacking[part], place] = pool[nearest[:, np.arange(DONORS) % len(pool)].T, place]
         return result

@@ -67,12 +67,14 @@ class Predictor:
         if not lacking.any():
             return Normals(*self._at_complete(X, terms, with_variance))
         means, variances = np.empty((2, count_of(self.theta), len(X)))
-        if not lacking.all():
-            means[:, ~lacking], variances[:, ~lacking] = self._at_complete(X[~lacking], terms, with_variance)
+        whole = np.flatnonzero(~lacking)  # they join the first part, so that they need no factorisation of their own
         for part in chunks(int(lacking.sum()), self._chunk_rows / DONORS):
             at = np.flatnonzero(lacking)[part]
-            each = self._at_complete(self.spec.donors.completions(X[at]).reshape(-1, X.shape[1]), terms, with_variance)
-            own, spread = np.reshape(each, (2, -1, DONORS, len(at)))
+            rows = np.vstack([X[whole], *self.spec.donors.completions(X[at])])
+            each = np.array(self._at_complete(rows, terms, with_variance))
+            means[:, whole], variances[:, whole] = each[..., : len(whole)]
+            own, spread = each[..., len(whole) :].reshape(2, -1, DONORS, len(at))
+            whole = whole[:0]
             means[:, at], variances[:, at] = own.mean(axis=1), spread.mean(axis=1) + own.var(axis=1, ddof=1)
         return Normals(means, variances)
 

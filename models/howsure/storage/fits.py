@@ -1,6 +1,7 @@
 """Save a fit, and load one."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from howsure.core.errors import InputError
@@ -8,12 +9,16 @@ from howsure.core.priors import as_spec
 from howsure.core.settings import Settings
 from howsure.core.table import TrainingTable
 from howsure.fit import Fit
-from howsure.storage import gaussian_process, naive_bayes, netcdf
+from howsure.storage import netcdf
 from howsure.storage.files import write_files
 from howsure.storage.record import SETTINGS, TABLE, Plain, Record, read_draws, read_prior, write_draws, write_prior
 
-# Each schema has its model's ESTIMATOR, `write` and `read` for its spec, and the same for its own options.
-_SCHEMAS: dict[str, Any] = {"Gaussian process": gaussian_process, "Naive Bayes": naive_bayes}
+_SCHEMAS = {"Gaussian process": "gaussian_process", "Naive Bayes": "naive_bayes"}
+
+
+def _schema(model: str) -> Any:
+    """It has the ESTIMATOR, and `write` and `read` for its spec and its options. The other model stays unimported."""
+    return import_module(f"howsure.storage.{_SCHEMAS[model]}")
 
 
 def _write_options(fit: Fit) -> Plain:
@@ -32,8 +37,8 @@ def _read_options(plain: Plain) -> dict[str, Any]:
 
 
 def fit_bytes(fit: Fit) -> memoryview:
-    model, schema = next((name, schema) for name, schema in _SCHEMAS.items() if isinstance(fit, schema.ESTIMATOR))
-    record, draws = Record(), fit.draws_
+    model = next(name for name in _SCHEMAS if isinstance(fit, _schema(name).ESTIMATOR))
+    schema, record, draws = _schema(model), Record(), fit.draws_
     record.specification = {
         "model": model,
         "options": schema.write_options(_write_options(fit)),
@@ -50,7 +55,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 def _restore(record: Record) -> Any:
     plain = record.specification
-    schema, table = _SCHEMAS[plain["model"]], TrainingTable(**TABLE.read(plain["table"]))
+    schema, table = _schema(plain["model"]), TrainingTable(**TABLE.read(plain["table"]))
     settings = Settings(**SETTINGS.read(plain["settings"]))
     fit = schema.ESTIMATOR(**schema.read_options(_read_options(plain["options"])))
     fit._adopt(table, settings, schema.read(record, table, settings), read_draws(record, plain["draws"]))
