@@ -42,7 +42,8 @@ def gpboost_fit(X, y):
 
     approximation = "vecchia" if len(y) > 1000 else "none"
     model = gpboost.GPModel(gp_coords=X, cov_function="matern_ard", cov_fct_shape=1.5, gp_approx=approximation)
-    model.fit(y, np.ones((len(y), 1)))
+    # GPBoost silently misreads a column that is a view of a wider table.
+    model.fit(np.ascontiguousarray(y), np.ones((len(y), 1)))
     return model
 
 
