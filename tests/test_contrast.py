@@ -65,6 +65,7 @@ def test_weights_by_maximum_likelihood_are_logistic_regression():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_folds_that_do_not_converge_are_run_again_or_named(monkeypatch):
     X, y = (values[:40] for values in load_diabetes(return_X_y=True))
     runs, refit = [], GaussianProcess._refit

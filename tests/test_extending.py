@@ -45,6 +45,7 @@ def test_a_block(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_an_observation_model_without_a_shortcut_runs_in_pymc(tmp_path):
     x, y = np.array([0, 1, 2, 3, 1.5]), np.array([0.2, 1.1, 0.4, -0.9])
     priors = {"lengthscale": 1, "amplitude": 1, "noise": "LogNormal(-1, 0.3)"}

@@ -140,6 +140,7 @@ def test_collapsed_intercept_is_the_integral(wave_fit):
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode", "ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.slow
 def test_pm_sample_runs_on_the_model(wave_fit):
     trace = pm.sample(
         400, tune=300, chains=2, cores=1, model=wave_fit.model_, nuts_sampler="nutpie", random_seed=0, progressbar=False

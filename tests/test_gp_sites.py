@@ -64,6 +64,7 @@ def test_the_posterior_predictions_and_leave_one_out(name):
     assert_is_the_posterior(fit, name)
 
 
+@pytest.mark.slow
 def test_pymc_takes_over_when_the_error_is_too_large(monkeypatch, tmp_path):
     monkeypatch.setattr("howsure.gp.fitting.SITE_TOLERANCE", 0)
     fit = GaussianProcess(observation="student", priors=PRIORS, random_state=0).fit(X[:, None], TARGETS["student"])

@@ -32,6 +32,7 @@ runpy.run_module("howsure", run_name="__main__")
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
 @pytest.mark.parametrize("command", ["regress", "classify"])
+@pytest.mark.slow
 def test_ctrl_c_during_nuts_changes_no_file(tmp_path, wave_fit, command):
     report(wave_fit, full=False).save(out := tmp_path / "out")
     before = {path: path.read_bytes() for path in out.iterdir()}

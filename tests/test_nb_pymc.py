@@ -29,6 +29,7 @@ OTHER_PRIORS = {
 
 
 @pytest.mark.parametrize("priors", [None, OTHER_PRIORS])
+@pytest.mark.slow
 def test_model_agrees_with_the_per_row_likelihood(priors):
     X, y = mixed_table(0)
     X["age"] = np.sqrt(np.arange(len(X)))
@@ -37,6 +38,7 @@ def test_model_agrees_with_the_per_row_likelihood(priors):
     assert_same_density(fit.model_, fit.plain_model())
 
 
+@pytest.mark.slow
 def test_nuts_matches_exact_draws_for_every_family():
     X, y = mixed_table(0)
     X["size"] = X["size"].mask(y == "c", 50.0)  # no spread in one class
@@ -48,6 +50,7 @@ def test_nuts_matches_exact_draws_for_every_family():
 
 
 @pytest.mark.parametrize("jacobian", [True, False])
+@pytest.mark.slow
 def test_closed_form_map_is_the_models_mode(jacobian):
     X, y = mixed_table(0)
     priors = dict.fromkeys(("levels", "words"), Prior("Dirichlet", a=2))

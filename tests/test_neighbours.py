@@ -67,6 +67,7 @@ def test_the_density_is_a_product_of_conditionals_and_the_gradient_follows_it(ke
     np.testing.assert_allclose(slope, (target.values(at + steps) - target.values(at - steps)) / 2e-5, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_rough_fields_posterior_is_near_the_exact_one(tiled):
     X, y = field(900)
     ours, exact = (

@@ -110,6 +110,7 @@ def test_naive_bayes_log_likelihood_is_scipys(nb):
     assert np.ptp(plain) > 10 and np.ptp(plain - fast) < 1e-6
 
 
+@pytest.mark.slow
 def test_naive_bayes_predicts_new_rows_in_plain_pymc(nb):
     new, model, joint = mixed_table(5, 45)[0][6:14].assign(essay="w3 w20"), nb.plain_model(), []
     for label in nb.classes_:

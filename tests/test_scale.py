@@ -64,6 +64,7 @@ def test_low_rank_posterior_agrees_with_exact(approximation):
     np.testing.assert_allclose(low.std(axis=0), exact.std(axis=0), rtol=0.06)
 
 
+@pytest.mark.slow
 def test_auto_finds_detail_that_a_thin_sample_takes_for_noise():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 20_000)
@@ -133,6 +134,7 @@ def test_a_stream_gives_the_same_fit(tmp_path, monkeypatch, suffix):
     assert streamed.loo().elpd == pytest.approx(whole.loo().elpd) and "sample of 1,000 of 3,000" in str(streamed.loo())
 
 
+@pytest.mark.slow
 def test_a_streams_memory_does_not_grow():
     batch, peaks = labelled(20_000), []
     for batches in (3, 30):

@@ -141,6 +141,7 @@ def test_a_period_that_no_calendar_has_is_found_beside_gaps_and_another_input():
     assert np.abs(fit.predict(table[170:]) - table["y"][170:]).max() < 0.6
 
 
+@pytest.mark.slow
 def test_a_series_longer_than_any_matrix_finds_both_its_seasons():
     rng, t = np.random.default_rng(0), np.arange(15_000 + 168)
     truth = 4 * np.sin(2 * np.pi * t / 24) + 2 * np.cos(2 * np.pi * t / 168) - 30
