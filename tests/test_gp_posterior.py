@@ -50,7 +50,7 @@ def dear(monkeypatch):
     monkeypatch.setattr(guided, "_DEAR_CELLS", 0)
 
 
-@pytest.mark.parametrize("route", ["mode-started", "guided", "surrogate", "nuts"])
+@pytest.mark.parametrize("route", ["mode-started", "guided", "surrogate", pytest.param("nuts", marks=pytest.mark.slow)])
 def test_samplers_match_quadrature(quadrature, route, monkeypatch):
     monkeypatch.setattr(fitting, "_suits_a_surrogate", lambda *_: route != "mode-started")
     monkeypatch.setattr(guided, "_DEAR_CELLS", 0 if route == "surrogate" else np.inf)
@@ -108,6 +108,23 @@ def test_a_mode_that_the_starts_miss_is_still_weighed(monkeypatch):
     assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(weights[length < 1].sum(), abs=0.05)
 
 
+def test_a_short_run_has_no_scouts_and_still_weighs_a_missed_mode(monkeypatch):
+    x, y, priors, length, weights = two_modes()
+    monkeypatch.setattr("howsure.gp.search.starting_points", lambda *_: np.array([[0.5, 0.5]]))
+    fit = Textbook(mean="zero", priors=priors, random_state=0, chains=2, draws=500).fit(x, y)
+    assert np.mean(fit.draws_.values["lengthscale"] < 1) == pytest.approx(weights[length < 1].sum(), abs=0.07)
+
+
+def test_a_short_runs_surrogate_agrees_with_long_exact_chains():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, (180, 3))
+    y = np.sin(2 * X[:, 0]) + np.cos(X[:, 1]) + rng.normal(0, 0.2, 180)
+    short, long = (Textbook(random_state=0, draws=draws).fit(X, y) for draws in (250, None))
+    assert (short.draws_.route, long.draws_.route) == ("surrogate", "mode-started")
+    a, b = (np.quantile(fit.draws_.matrix(), [0.1, 0.5, 0.9], axis=(0, 1)) for fit in (short, long))
+    assert (np.abs(a - b) < 0.15 * (b[-1] - b[0])).all()
+
+
 def test_map_says_when_its_starts_disagree():
     x, y, priors, *_ = two_modes()
     assert "2 different optima" in Textbook(mean="zero", priors=priors, method="map").fit(x, y).diagnose().text
@@ -148,6 +165,7 @@ def test_the_guided_sampler_starts_again_from_a_higher_hill(wave, wave_fit, monk
     assert_within_monte_carlo_error(fit.summary(), wave_fit.summary()["mean"].to_dict())
 
 
+@pytest.mark.slow
 def test_hands_over_to_nuts_and_says_so(wave, wave_fit, monkeypatch):
     monkeypatch.setattr(fitting, "HOPELESS", 2)
     monkeypatch.setattr("howsure.inference.guided._HOPELESS", 2)

@@ -51,6 +51,7 @@ from howsure.tables import frames
 if TYPE_CHECKING:
     from howsure.inference.elpd import LeaveOneOut
 
+_BAND_DRAWS, _BAND_CELLS = 32, 12_000  # the least, and draws times training rows
 _COMPONENT_DRAWS, _PRIOR_RANGE_DRAWS = 100, 4000
 _HOW_TO_FIT = {"method", "jacobian", "draws", "tune", "chains", "cores", "progressbar", "random_state"}
 
@@ -510,12 +511,14 @@ class GaussianProcess(RegressorMixin, Fit):
         ['rbf', 'linear']
         """
         self._require_fit()
-        return {name: self._component(X, t) for t, name in enumerate(self.spec_.covariance.term_names)}
+        return {name: self._bands(X, [t], _COMPONENT_DRAWS) for t, name in enumerate(self.spec_.covariance.term_names)}
 
-    def _component(self, X: Any, term: int) -> pd.DataFrame:
-        (frame, rows), draws = self._rows(X), min(_COMPONENT_DRAWS, prediction_draws(self.spec_))
-        columns = self._predictor(draws).table(rows, self.settings_.tails, [term])
-        return pd.DataFrame(columns, frame.index)[["mean", "curve_sd", "curve_lower", "curve_upper"]]
+    def _bands(self, X: Any, terms: list[int] | None = None, draws: int | None = None) -> pd.DataFrame:
+        """The numbers of `predict_table` or of some terms. By default from few draws, which are enough for a figure."""
+        frame, rows = self._rows(X)
+        draws = min(draws or max(_BAND_DRAWS, _BAND_CELLS // len(self.spec_.rows)), prediction_draws(self.spec_))
+        table = pd.DataFrame(self._predictor(draws).table(rows, self.settings_.tails, terms), frame.index)
+        return table[["mean", "curve_sd", "curve_lower", "curve_upper"]] if terms else table
 
     def log_predictive(self, X: Any, y: Any) -> np.ndarray:
         """log p(y | x, training data) for each row.

@@ -140,7 +140,7 @@ def draw_from(summit: Summit, settings: Settings) -> Draws:
             rng = settings.rng(Stream.MEAN_COEFFICIENTS)
             if route == "surrogate":
                 u = target.space.unconstrain(theta)
-                theta = target.likelihood.complete_from(theta, u, checked_draws(len(u)), rng)
+                theta = target.likelihood.complete_from(theta, u, checked_draws(u), rng)
             else:
                 theta = target.likelihood.complete(theta, rng, settings.cores)
         noise = summit.draw_noise(count_of(theta)) if summit.draw_noise else {}

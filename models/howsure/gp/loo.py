@@ -29,6 +29,8 @@ def _affordable_draws(spec: Spec, rows: int) -> int:
         return 12
     if rows <= 150:
         return 4000 if not spec.observation.has_sites else 1000 if rows <= 100 else 400
+    if rows > 1500:
+        return 200
     if max(spec.solver.size, rows / 4) <= 250 and not spec.observation.has_sites:
         return 1000
     return 400 if spec.solver.size <= 700 else 200

@@ -131,7 +131,7 @@ def curve(fit: "GaussianProcess", beside: "GaussianProcess | None" = None, X: An
     figure, (axis,) = new_figure(height=3.8)
     data, y = _data(fit)
     line = _line(fit, names[0], 500 if len(y) > 200 else 250, 0.1) if X is None else fit._align(X, names)
-    _along(axis, fit, line, names[0], fit.predict_table(line), beside)
+    _along(axis, fit, line, names[0], fit._bands(line), beside)
     if line[names[0]].dtype.kind in "fiM":
         for drawn in fit.sample_y(line, draws).T if draws else ():
             axis.plot(
@@ -147,7 +147,7 @@ def strongest(fit: "GaussianProcess") -> "Figure":
     name, (data, y), inputs = by_effect(fit)[0], _data(fit), fit.spec_.inputs
     figure, (axis,) = new_figure(height=3.6)
     line, others = _line(fit, name, 200), [item.name for item in inputs.own if item.name != name]
-    draw_bands(axis, fit, line[name], fit.predict_table(line))
+    draw_bands(axis, fit, line[name], fit._bands(line))
     if others:
         own, typical = (fit._surface(None).means(rows)[:, 0] for rows in (data, data.assign(**line[others].iloc[0])))
         is_ratio = not fit.spec_.observation.has_the_curves_mean and own.min() > 0
@@ -172,7 +172,7 @@ def slices(
     names = [column_name(name, fit.spec_.inputs.names) for name in names or by_effect(fit)[:9]]
     figure, axes = new_figure(len(names), 2 if len(names) == 4 else 3, 2.2, sharey=True)
     lines = {name: _line(fit, name, 60) for name in names}
-    tables = fit.predict_table(pd.concat(lines))  # together, they share each draw's factorisation
+    tables = fit._bands(pd.concat(lines))  # together, they share each draw's factorisation
     for axis, name in zip(axes, names):
         _along(axis, fit, lines[name], name, tables.loc[name], beside)
     figure.supylabel(label(fit.table_.target), fontsize=10)
@@ -218,7 +218,7 @@ def components(fit: "GaussianProcess", X: Any = None) -> "Figure":
             group = inputs.items[inputs.group]
             line[group.name] = group.levels[0]
             title += f", for {label(group.levels[0])}" * any(covariance.factors[j].leaf.takes_groups for j in term)
-        draw_bands(axis, fit, line[item.name], fit._component(line, t))
+        draw_bands(axis, fit, line[item.name], fit._bands(line, [t]))
         axis.set_title(title, fontsize=10, loc="left")
     return finish(figure)
 

@@ -31,6 +31,8 @@ def prediction_draws(spec: Spec) -> int:
         return 8
     if spec.solver.size > 1000 and (spec.approximation is not None or spec.is_recursive):
         return 24
+    if len(spec.rows) > 1500:
+        return 48
     if spec.observation.has_sites:  # each takes a quadrature for every new row
         return 200 if len(spec.rows) <= 100 else 100
     if len(spec.rows) <= 300:
@@ -128,6 +130,8 @@ class Predictor:
         """Without `tails`, no intervals. With `terms`, only those of the kernel, on the curve's own scale."""
         result = {name: np.full(len(rows), np.nan) for name in (*COLUMNS, *VARIANCE_PARTS)}
 
+        has_sites = self.spec.observation.has_sites  # then each cell takes a quadrature
+
         def fill(piece: tuple[np.ndarray, Normals]) -> None:
             at, latent = piece
             beliefs: dict[str, Mixture] = {"curve": latent}
@@ -148,7 +152,7 @@ class Predictor:
 
         for at in self._chunks(rows):
             latent = self.latent(rows.X[at], terms)
-            parts = chunks(len(at), _CACHED_CELLS / count_of(self.theta))
+            parts = chunks(len(at), _CACHED_CELLS / count_of(self.theta) / (8 if has_sites else 1))
             thread_map(fill, [(at[part], latent.take(part)) for part in parts], self.cores)
         result["noise"] = result["obs_sd"] ** 2 - result["curve_sd"] ** 2
         return result

@@ -112,7 +112,8 @@ class RegressionReview(Review["GaussianProcess"]):
 
     @property
     def affordable_draws(self) -> int:
-        return 1000 if (size := self.fit.spec_.solver.size) < 250 else 400 if size < 800 else 200
+        cells = self.fit.spec_.solver.cells
+        return 1000 if cells < 250**2 else 400 if cells < 800**2 else 200
 
     @property
     def has_stated_priors(self) -> bool:
@@ -157,7 +158,7 @@ class RegressionReview(Review["GaussianProcess"]):
 
     def side_by_side(self, fits: Mapping[str, "GaussianProcess"], X: pd.DataFrame) -> pd.DataFrame:
         """The difference is Kullback and Leibler's, in nats, as if both were Normal."""
-        table = fits[BAYES].predict_table(X)
+        table = fits[BAYES]._bands(X)
         columns = {BAYES: table["mean"], "lower": table["obs_lower"], "upper": table["obs_upper"]}
         (columns["MAP"], map_sd), (columns["MLE"], mle_sd) = (fits[name].predict(X, return_std=True) for name in POINTS)
         columns |= {"sd": table["obs_sd"], "MAP sd": map_sd, "MLE sd": mle_sd}

@@ -1,6 +1,6 @@
 """Predictions of rows that are held out together: whole groups, or a series' future."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ def _belief(fit: "GaussianProcess", kept: np.ndarray, at: np.ndarray) -> Mixture
     if is_refitted(fit):
         cases = fit._review.held_cases()
         refit = fit._review.fold_fit(cases, kept, fit.settings_.method)
-        return refit._predictor().predictive(refit._rows(cases.X.iloc[at])[1])
+        return cast(Mixture, refit._review.fold_predictive(cases.X.iloc[at]))
     theta, cores = fit._predictor().theta, fit.settings_.cores
     fewer = fit.spec_.on_rows(np.flatnonzero(kept), pick(theta, [0]), cores)
     return Predictor(fewer, theta, cores).predictive(fit.spec_.rows[at])

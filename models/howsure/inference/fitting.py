@@ -141,7 +141,7 @@ def _is_near_miss(found: Convergence) -> bool:
 
 def _point(target: Target, modes: list[Mode], settings: Settings, package: Package) -> Draws:
     best = modes[0]
-    most = _POLISHED_CELLS if settings.may_extend else _BRIEF_CELLS
+    most = _POLISHED_CELLS if settings.may_extend else _BRIEF_CELLS * (target.space.size <= _FEW_PARAMETERS)
     if target.likelihood.cells < most and not target.roughness:
         best = climb(target.gradient, best.point, search_bound(target), tight=True)
     draws = package(settings.method, target.space.constrain(best.point[None]), 1)

@@ -28,16 +28,18 @@ _WARM_UP, _FREE_MOVES = 3, 3  # steps before the first draw; moves for each of t
 _SHORTEST, _GROWTH = 1200, 1.4  # draws in all, before the first verdict on a run that may stop early
 _MOST_STARTS, _HIGHER = 3, 2.0  # nats above the mode
 _THINNING = (1, 1, 2, 4)  # of each run
-_COSTLY_CELLS, _DEAR_CELLS = 30_000, 120_000  # from which a run may stop early, and may keep the surrogate's draws
+# From the first, a run may stop early, and a short one may keep the surrogate's draws. From the second, any run may.
+_COSTLY_CELLS, _DEAR_CELLS = 30_000, 120_000
 TOLERANCE = 0.3  # nats. An error of this sd moves no posterior mean by more than about as many sds
-_CHECKED, _MOST_CHECKS = 96, 3  # draws at which that error is measured; times
+_CHECKED, _CHECKS_A_PARAMETER = (48, 96), 6  # draws at which that error is measured
+_MOST_CHECKS = 3
 
 type Finish = Callable[[str, Chains], Draws]  # from a route and its chains
 
 
-def checked_draws(count: int) -> np.ndarray:
+def checked_draws(u: np.ndarray) -> np.ndarray:
     """Among a surrogate's draws, the positions of those at which the exact density is evaluated."""
-    return np.unique(np.linspace(0, count - 1, _CHECKED).astype(int))
+    return np.unique(np.linspace(0, len(u) - 1, np.clip(_CHECKS_A_PARAMETER * u.shape[1], *_CHECKED)).astype(int))
 
 
 def _teach(trainer: Trainer, least: int, most: int, settings: Settings) -> None:
@@ -60,8 +62,8 @@ def _trained(target: Target, modes: list[Mode], settings: Settings, least: int) 
     return trainer
 
 
-def _own_draws(trainer: Trainer, settings: Settings) -> tuple[Chains, float]:
-    """The surrogate's draws, and the sd of its error among them."""
+def _own_draws(trainer: Trainer, settings: Settings) -> tuple[Chains, np.ndarray]:
+    """The surrogate's draws, and its errors at some of them."""
     walkers, steps = trainer.walkers, []
     for _ in range(math.ceil(settings.draws / walkers.paths) + _WARM_UP):
         for _ in range(_FREE_MOVES):
@@ -69,20 +71,20 @@ def _own_draws(trainer: Trainer, settings: Settings) -> tuple[Chains, float]:
         steps.append({"u": walkers.u, "lp": walkers.value})
     chains = joined(steps[_WARM_UP:], settings)
     u, values = chains.u.reshape(-1, len(walkers.root)), chains.stats["lp"].ravel()
-    at = checked_draws(len(u))
+    at = checked_draws(u)
     errors = trainer.target.values(u[at]) - values[at]
-    return Chains(chains.u, {"lp": chains.stats["lp"] + errors.mean()}), float(errors.std())
+    return Chains(chains.u, {"lp": chains.stats["lp"] + errors.mean()}), errors
 
 
 def _unchecked(trainer: Trainer, settings: Settings, finish: Finish) -> Draws | None:
     """The surrogate's own draws, if a few more lessons at most bring its error within the tolerance."""
     for _ in range(_MOST_CHECKS):
-        chains, error = _own_draws(trainer, settings)
-        if error <= TOLERANCE:
+        chains, errors = _own_draws(trainer, settings)
+        if (error := float(errors.std())) <= TOLERANCE:
             draws = finish("surrogate", chains)
             draws.notes.append(
-                f"At {_CHECKED} of the draws, the surrogate's error in log density had an sd of {error:.2g} "
-                f"(the tolerance is {TOLERANCE})."
+                f"At {len(errors)} of the draws, the surrogate's error in log "
+                f"density had an sd of {error:.2g} (the tolerance is {TOLERANCE})."
             )
             return draws if not settings.may_extend or judge(draws, settings.tails).verdict == "pass" else None
         _teach(trainer, _FURTHER_LESSONS, _FURTHER_LESSONS, settings)
@@ -137,7 +139,8 @@ class _Chains:
 
 def sample(target: Target, modes: list[Mode], settings: Settings, finish: Finish) -> tuple[Draws | None, str]:
     """The draws, or None and the reason."""
-    is_dear, notes = target.allows_surrogate and target.likelihood.cells > _DEAR_CELLS, list[str]()
+    least_cells = _DEAR_CELLS if settings.may_extend else min(_DEAR_CELLS, _COSTLY_CELLS)
+    is_dear, notes = target.allows_surrogate and target.likelihood.cells > least_cells, list[str]()
     problem = "its surrogate could not follow the posterior"
     with np.errstate(all="ignore"):
         trainer = _trained(target, modes, settings, _LEAST_LESSONS if settings.may_extend and not is_dear else 1)

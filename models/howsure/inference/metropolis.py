@@ -25,6 +25,7 @@ _MOST_COMPONENTS = 12  # each one adds to the cost of every proposal's density
 _SCOUTS, _MOVES = 16, 5  # 80 points a round show a missed region of a few percent
 _ROUNDS, _SHORT_ROUNDS = 12, 3  # of refitting: a proposal that twelve do not mend is left to NUTS
 _UNSCOUTED_ROUNDS = 5  # without scouts, each round reaches only a little further into the tails
+_SMALL_SPACE = 3  # so few parameters are searched well enough for a short run by the proposal's share of the prior
 _REFIT_POINTS = 6000  # the heaviest points carry nearly all of the weight
 _CLIPPED_WEIGHTS = 15  # before any scout has walked, about this many of the largest weights are clipped
 _BRIDGE_STEPS = 20  # bridge sampling's fixed point has settled well before this
@@ -123,11 +124,12 @@ class Sampler:
         if settings.tune:
             rounds = max(2, settings.tune // batch)
         scouts, seen = None, list[np.ndarray]()
+        has_scouts = target.affords_gradients and (settings.may_extend or target.space.size > _SMALL_SPACE)
         with progress("Fitting the proposal", None, settings.progressbar) as advance:
             for done in range(1, rounds + 1):
                 u, values = self._evaluate(batch, advance)
                 offered = effective_size(softmax(values - self.proposal.log_density(u))) / batch
-                if not target.affords_gradients:
+                if not has_scouts:
                     self.efficiency = offered
                 elif done > 1:
                     scouts = scouts or self._send_scouts()
@@ -141,7 +143,7 @@ class Sampler:
                     self.efficiency = min(1 / np.mean(recent.clip(max=4 * HEAVY)), 1.0)
                 self.refit()
                 covered = (
-                    done > (2 if target.affords_gradients else _UNSCOUTED_ROUNDS)
+                    done > (2 if has_scouts else _UNSCOUTED_ROUNDS)
                     and self.missed == 0
                     and (self.efficiency > 0.25 or done > 5)
                 )

@@ -11,6 +11,7 @@ import numpy as np
 _BASE = 0.5  # the Normal's precision, where the points' own is 1
 _KNOTS = np.linspace(-2.7, 2.7, 7)
 _HINGES_PER_PARAMETER, _MOST_HINGES = 50, 700  # of each of two kinds, beside those along the axes
+_FEWER = 3  # for a short run, which would otherwise spend most of its time on the regression
 _RIDGE = 0.0005
 
 
@@ -71,10 +72,11 @@ class Surrogate:
         centre: np.ndarray,
         root: np.ndarray,
         rng: np.random.Generator,
+        is_brief: bool,
     ) -> "Surrogate":
         """Hinges lie along each parameter and each pair, and then along what those leave of the gradients."""
         size, z, by_z = len(centre), np.linalg.solve(root, (u - centre).T).T, slopes @ root
-        count = min(_HINGES_PER_PARAMETER * size, _MOST_HINGES)
+        count = min(_HINGES_PER_PARAMETER * size, _MOST_HINGES) // (_FEWER if is_brief else 1)
         trust = 1 / (1 + np.sum(by_z**2, axis=1) / (4 * size))  # a point down a cliff must not decide the rest
         axes = _unit(root)
         pairs = _unit(np.einsum("hk,hkp->hp", rng.normal(size=(count, 2)), axes[rng.integers(size, size=(count, 2))]))

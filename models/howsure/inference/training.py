@@ -26,6 +26,7 @@ class Trainer:
         self.target, self.rng = target, settings.rng(Stream.PROPOSALS, 1)
         self.centre, self.root = modes[0].point, np.asarray(modes[0].root)
         self.batch = int(np.clip(8 + 3 * len(self.root), *_BATCH))
+        self.is_brief = not settings.may_extend
         self.known: list[tuple[np.ndarray, ...]] = []
         self.visited: list[np.ndarray] = []
         self.learn(np.array([self.centre, *(near_a_mode(modes, self.rng) for _ in range(self.batch - 1))]))
@@ -51,7 +52,7 @@ class Trainer:
             self.centre, gaps = u.mean(axis=0), u - u.mean(axis=0)
             self.root = np.linalg.cholesky((gaps.T @ gaps + memory * self.root @ self.root.T) / (len(u) + memory))
         u, values, slopes = map(np.concatenate, zip(*self.known))
-        return Surrogate.of(u, values, slopes, self.centre, self.root, self.rng)
+        return Surrogate.of(u, values, slopes, self.centre, self.root, self.rng, self.is_brief)
 
     def _outskirts(self) -> np.ndarray:
         """Walkers carried far along each parameter. Where the surrogate is too low, none would go to find out."""

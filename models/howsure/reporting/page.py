@@ -22,15 +22,17 @@ from howsure.storage.files import write_files
 from howsure.storage.fits import fit_bytes
 
 SHOWN_ROWS, FOLDED_ROWS = 24, 200
-_OUR_COLUMNS: tuple[str, ...] = (
+_OUR_COLUMNS = (
     "log_score",
     "log_loss",
     "calibration_error",
     "infinite_losses",
     "interval_width",
     "variance_reduction",
+    "naive_rmse",
+    "log_density",
+    "p_positive",
 )
-_OUR_COLUMNS += ("naive_rmse", "log_density", "p_positive")
 
 
 @cache

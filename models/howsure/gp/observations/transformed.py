@@ -15,6 +15,7 @@ class Transformed(Mixture):
 
     def __init__(self, inner: Mixture, transform: Transform, power: np.ndarray | float) -> None:
         self.inner, self.transform, self.power = inner, transform, power
+        self._moments: tuple[Mixture, np.ndarray, np.ndarray] | None = None  # with the inner mixture that they are of
 
     def _back(self, z: np.ndarray) -> np.ndarray:
         return self.transform.backward(z, self.power)
@@ -25,6 +26,11 @@ class Transformed(Mixture):
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """As if the inner components were Normal. With heavier tails, there might be no mean."""
+        if self._moments is None or self._moments[0] is not self.inner:
+            self._moments = self.inner, *self._by_quadrature()
+        return self._moments[1:]
+
+    def _by_quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         means, variances = self.inner.moments()
         sds, median = np.sqrt(variances), self._back(means)
         first, second = np.zeros((2, *median.shape))

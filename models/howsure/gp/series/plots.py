@@ -26,7 +26,8 @@ def future_rows(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
 
 def ahead(fit: "GaussianProcess", steps: int) -> pd.DataFrame:
     rows = future_rows(fit, steps)
-    return pd.concat([rows.iloc[:, : 1 + (fit.spec_.inputs.group is not None)], fit.predict_table(rows)], axis=1)
+    table = fit._cached(f"{steps} ahead", lambda: fit.predict_table(rows))
+    return pd.concat([rows.iloc[:, : 1 + (fit.spec_.inputs.group is not None)], table], axis=1)
 
 
 def forecast(fit: "GaussianProcess", steps: int | None = None) -> "Figure":

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from howsure.core.parallel import thread_map
 from howsure.gp.solvers.exact import Solver
 from howsure.inference.space import Theta
 
@@ -50,10 +52,12 @@ def errors(
     gram = ours.grams(theta)[1][0]
     c = np.r_[1, -np.linalg.lstsq(gram[1:, 1:], gram[1:, 0])[0]][None]
     like, belief = make(exact), np.outer(c, c)
-    (mean, variance), (our_mean, our_variance) = (solver.moments(full.X[new])(theta, c) for solver in (exact, like))
+    jobs = [partial(exact.moments(full.X[new]), theta, c), partial(exact.grams, theta)]
+    (mean, variance), exact_grams = thread_map(lambda job: job(), jobs, ours.cores)
+    our_mean, our_variance = like.moments(full.X[new])(theta, c)
     sd, our_sd = (np.sqrt(v + full.noise(theta) + full.known[new]) for v in (variance, our_variance))
     mean_error, sd_error = (float(np.sqrt(np.mean((gap / sd) ** 2))) for gap in (our_mean - mean, our_sd - sd))
     # The error stays as the rows grow, while the curve's sd shrinks.
     curve_error = float(np.sqrt(np.mean((our_mean - mean) ** 2 / ours.moments(full.X[new])(theta, c)[1])))
-    deviances = [logdet[0] + np.vdot(gram, belief) for logdet, gram in (exact.grams(theta), like.grams(theta))]
+    deviances = [logdet[0] + np.vdot(gram, belief) for logdet, gram in (exact_grams, like.grams(theta))]
     return len(rows), mean_error, sd_error, curve_error, max(0.0, float(np.diff(deviances)[0]) / (2 * len(rows)))

@@ -105,15 +105,17 @@ class Solver:
     def conditionals(self, rows: np.ndarray) -> Moments:
         """For training rows, a function from draws and c to the curve's mean and variance given the other rows.
 
-        The mean is measured from the offset.
+        The mean is measured from the offset. Only the factor's corner from the first of the rows on is inverted.
         """
+        first = int(rows.min(initial=self.size - 1))
 
         def compute(theta: Theta, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             found = self.factored(theta)
-            inverse, precision = self._inverted(found.factors)
-            pull = (inverse @ (c[:, None, :] @ found.white).transpose(0, 2, 1))[..., 0]
-            variances = 1 / precision - self.noise(theta)[:, None] - found.form.variances
-            return (found.form.targets - pull / precision)[:, rows], variances[:, rows]
+            inverse, precision = self._inverted(np.ascontiguousarray(found.factors[:, first:, first:]))
+            pull = (inverse @ (c[:, None, :] @ found.white[..., first:]).transpose(0, 2, 1))[:, rows - first, 0]
+            precision = precision[:, rows - first]
+            variances = 1 / precision - self.noise(theta)[:, None] - found.form.variances[..., rows]
+            return found.form.targets[..., rows] - pull / precision, variances
 
         return compute
 
@@ -142,7 +144,7 @@ class Solver:
     def _inverted(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Overwrite the factors with their inverses. Also returns the diagonal of C⁻¹."""
         inverse = lapack.invert_factor(factors)
-        inverse *= self.upper
+        inverse *= self.upper[-factors.shape[1] :, -factors.shape[1] :]
         return inverse, np.einsum("sij,sij->si", inverse, inverse)
 
     def _finish(self, C: np.ndarray, theta: Theta, targets: np.ndarray, form: Form, log_jacobian: Any) -> Factored:

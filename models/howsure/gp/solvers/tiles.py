@@ -67,9 +67,9 @@ class Tiles:
         return np.argmax(inside, axis=0)
 
     def nearby(self, X: np.ndarray, tile: int, own: int) -> np.ndarray:
-        """The tile's rows and the nearest others."""
+        """The tile's rows and the nearest others, the furthest first."""
         outside = np.maximum(np.maximum(self.lows[tile] - X, X - self.highs[tile]), 0) * self.weights
-        return np.sort(np.argsort(np.sum(outside**2, axis=1), kind="stable")[: max(NEARBY_ROWS, 2 * own)])
+        return np.argsort(np.sum(outside**2, axis=1), kind="stable")[: max(NEARBY_ROWS, 2 * own)][::-1]
 
     def again(self, full: Solver, theta: Theta, cores: int | None) -> "Tiles":
         """For another form of the same rows, or for some of them."""
@@ -113,9 +113,11 @@ class TileSolver(NeighbourSolver):
         return self._by_tile(self.tiles.owners(X), lambda local, _, at: local.moments(X[at], terms, with_variance))
 
     def conditionals(self, rows: np.ndarray) -> Callable:
-        return self._by_tile(
-            self.owners[rows], lambda local, near, at: local.conditionals(np.searchsorted(near, rows[at]))
-        )
+        def of_tile(local: Solver, near: np.ndarray, at: np.ndarray) -> Callable:
+            order = np.argsort(near)
+            return local.conditionals(order[np.searchsorted(near, rows[at], sorter=order)])
+
+        return self._by_tile(self.owners[rows], of_tile)
 
     def linked(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         return self.tiles.owners(A)[:, None] == self.tiles.owners(B)
