@@ -158,7 +158,7 @@ class RegressionReview(Review["GaussianProcess"]):
 
     def side_by_side(self, fits: Mapping[str, "GaussianProcess"], X: pd.DataFrame) -> pd.DataFrame:
         """The difference is Kullback and Leibler's, in nats, as if both were Normal."""
-        table = fits[BAYES]._bands(X)
+        table = fits[BAYES].predict_table(X)
         columns = {BAYES: table["mean"], "lower": table["obs_lower"], "upper": table["obs_upper"]}
         (columns["MAP"], map_sd), (columns["MLE"], mle_sd) = (fits[name].predict(X, return_std=True) for name in POINTS)
         columns |= {"sd": table["obs_sd"], "MAP sd": map_sd, "MLE sd": mle_sd}
